@@ -50,6 +50,18 @@ func (l *List[T]) Push(n *Node[T], value *T) {
 	l.len++
 }
 
+// PushFront is Push at the other end.
+func (l *List[T]) PushFront(n *Node[T], value *T) {
+	*n = Node[T]{next: l.front, value: value}
+	if l.front == nil {
+		l.back = n
+	} else {
+		l.front.prev = n
+	}
+	l.front = n
+	l.len++
+}
+
 // Remove unlinks n, which must be in l.
 func (l *List[T]) Remove(n *Node[T]) {
 	if n.prev == nil {

@@ -1,0 +1,91 @@
+package distlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// lockContext is a holder's context, from which nested calls find their Lock.
+type lockContext struct {
+	context.Context
+	lock *Lock
+}
+
+type lockKey struct{}
+
+func (c *lockContext) Value(key any) any {
+	if key == (lockKey{}) {
+		return c.lock
+	}
+	return c.Context.Value(key)
+}
+
+// String keeps fmt from reading a Lock's fields while they change.
+func (c *lockContext) String() string { return fmt.Sprint(c.Context) + ".WithLock" }
+
+func innermost(ctx context.Context) *Lock {
+	lock, _ := ctx.Value(lockKey{}).(*Lock)
+	return lock
+}
+
+func (k *Lock) isOpen() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return !k.closed
+}
+
+// Token returns the fencing token of a lock that ctx holds. For a set, ask with
+// the key of each lock in it.
+//
+// Tokens are positive and rise strictly from one exclusive holder to the next. A
+// store that remembers the highest it has seen, and refuses a write with a lower
+// one, is safe from a holder that was paused past its lease.
+//
+// The error matches ErrNotHeld if ctx does not hold key, and ErrLost too if it
+// has lost it. It matches errors.ErrUnsupported on a backend without tokens.
+func Token(ctx context.Context, key Key) (int64, error) {
+	name, err := key.single()
+	if err != nil {
+		return 0, err
+	}
+	for lock := innermost(ctx); lock != nil; lock = lock.parent {
+		p := lock.part(name)
+		if p == nil || !lock.isOpen() {
+			continue
+		}
+		p = p.stored()
+		p.Check()
+		if loss := lock.lost(); loss != nil {
+			return 0, fmt.Errorf("%w: %w", ErrNotHeld, loss)
+		}
+		if p.Token() == 0 {
+			return 0, fmt.Errorf("distlock: %.200q: this backend has no fencing tokens: %w", name, errors.ErrUnsupported)
+		}
+		return p.Token(), nil
+	}
+	return 0, describe(ErrNotHeld, name, errors.New("the context is not from a call that holds it"))
+}
+
+// Check returns nil if ctx holds at least one lock and has lost none, and
+// otherwise an error that matches ErrLost or ErrNotHeld. It reads the clock and
+// makes no round trip. Unlike ctx.Err it ignores the caller's cancellation, and is
+// already right in the instant after a paused process wakes.
+func Check(ctx context.Context) error {
+	err := ErrNotHeld
+	for lock := innermost(ctx); lock != nil; lock = lock.parent {
+		if lock.isOpen() {
+			if err = lock.check(); err != nil {
+				break
+			}
+		}
+	}
+	return err
+}
+
+// Detach returns a context with ctx's values, but without its locks, deadline or
+// cancellation. Use it for work that a holder starts and does not wait for: a
+// guarded call there then queues like any other caller's.
+func Detach(ctx context.Context) context.Context {
+	return &lockContext{Context: context.WithoutCancel(ctx)}
+}

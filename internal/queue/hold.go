@@ -1,0 +1,255 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"time"
+
+	"github.com/distlock/distlock/internal/list"
+)
+
+// Allowance is how long the store may take to answer once a wait is over, or to
+// confirm a release. It leaves a tenth of the promised second for scheduling.
+const Allowance = 900 * time.Millisecond
+
+// Why a Hold did not enter. Any other error is the store's.
+var (
+	ErrHeld     = errors.New("others hold it")
+	ErrCrowded  = errors.New("too many callers already wait for it")
+	ErrShutdown = errors.New("the Locker is shut down")
+	errSilent   = errors.New("the server did not answer in time")
+)
+
+// Mode is how a caller wants a lock. The fields are those of driver.Ticket.
+type Mode struct {
+	Limit             int32
+	Fair              bool
+	MaxLease, MinHold time.Duration
+}
+
+// Owner is the caller behind a Hold.
+type Owner interface {
+	// Lose ends the caller's context. It runs under the shard's mutex, so it
+	// must not call this package.
+	Lose(lock string, why error)
+}
+
+// Hold is one caller's claim on one lock: Join, Await and, if that returned nil,
+// Leave and AwaitRelease. It must not be copied after Join.
+type Hold struct {
+	node    list.Node[Hold] // in the lane's line, then in the ticket's holds
+	overdue list.Node[Hold] // linked once its wait is over, while it stays for an answer
+	lane    *lane
+	ticket  *ticket
+	owner   Owner
+	wake    chan struct{} // made only by a caller who has to block
+	err     error
+	token   int64
+	state   holdState
+}
+
+type holdState uint8
+
+const (
+	idle holdState = iota
+	waiting
+	holding
+	evicted // it held a ticket that has been given up, and has yet to Leave
+	leaving // it awaits the answer to its ticket's release
+)
+
+// Join puts h in line for a lock, without blocking. With try, h gets one attempt.
+func (t *Table) Join(h *Hold, owner Owner, lock string, mode Mode, try bool) {
+	s := &t.shards[maphash.String(t.seed, lock)%uint64(len(t.shards))]
+	*h = Hold{owner: owner}
+	s.mu.Lock()
+	defer s.unlock()
+	q := s.queues[lock]
+	switch {
+	case s.drained != nil:
+		h.err = ErrShutdown
+		return
+	case q == nil:
+		q = s.newQueue(lock)
+	case q.waiters >= t.maxWaiters:
+		h.err = fmt.Errorf("%w (MaxWaiters is %d)", ErrCrowded, t.maxWaiters)
+		return
+	}
+	q.lane(mode).join(h, try)
+}
+
+// Refused reports whether h has already been turned away.
+func (h *Hold) Refused() bool {
+	if h.lane == nil {
+		return true
+	}
+	s := h.lane.shard
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return h.err != nil
+}
+
+// Await blocks until h holds its lock or is refused. The zero deadline is none.
+// Only an answer from the store proves that a lock is busy, so at the deadline h
+// stays for one, within the Allowance.
+func (h *Hold) Await(ctx context.Context, deadline time.Time) error {
+	if h.lane == nil {
+		return h.err
+	}
+	blocked, overdue := h.block()
+	if !blocked {
+		return h.err
+	}
+	var timer *time.Timer
+	var timeout <-chan time.Time
+	if !deadline.IsZero() {
+		if overdue {
+			deadline = deadline.Add(Allowance)
+		}
+		timer = time.NewTimer(time.Until(deadline))
+		defer timer.Stop()
+		timeout = timer.C
+	}
+	for {
+		select {
+		case <-h.wake:
+			return h.err
+		case <-ctx.Done():
+			return h.abandon(ctx.Err())
+		case <-timeout:
+			if overdue {
+				return h.abandon(errSilent)
+			}
+			overdue = true
+			h.expire()
+			timer.Reset(time.Until(deadline) + Allowance)
+		}
+	}
+}
+
+// block reports whether h has to wait for a signal, and readies it to get one.
+func (h *Hold) block() (blocked, overdue bool) {
+	s := h.lane.shard
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if h.state != waiting && h.state != leaving {
+		return false, false
+	}
+	if h.wake == nil {
+		h.wake = make(chan struct{}, 1)
+	}
+	select {
+	case <-h.wake: // left from a grant that raced with abandon
+	default:
+	}
+	return true, h.overdue.Linked()
+}
+
+func (h *Hold) signal(state holdState) {
+	h.state = state
+	select {
+	case h.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (h *Hold) expire() {
+	s := h.lane.shard
+	s.mu.Lock()
+	defer s.unlock()
+	if h.state == waiting {
+		h.lane.markOverdue(h)
+		h.lane.settle()
+	}
+}
+
+// abandon stops waiting, for the given reason. It returns nil if h has entered
+// meanwhile, and otherwise why it has not.
+func (h *Hold) abandon(why error) error {
+	l := h.lane
+	l.shard.mu.Lock()
+	defer l.shard.unlock()
+	if h.state == waiting {
+		if errors.Is(why, errSilent) {
+			why = l.explainSilence()
+		}
+		l.refuse(h, why)
+		l.settle()
+	}
+	if h.state == leaving {
+		h.ticket.leaver = nil
+		h.state = idle
+	}
+	return h.err
+}
+
+// Drop ends h in whatever state it is, without blocking. It may then Join again.
+func (h *Hold) Drop() {
+	if h.lane != nil {
+		_ = h.abandon(context.Canceled)
+		h.Leave()
+		_ = h.abandon(nil)
+	}
+}
+
+// Token returns the fencing token of a Hold that has entered.
+func (h *Hold) Token() int64 { return h.token }
+
+// Check tells the Owner now if the lease has run out, as after a pause, when the
+// keeper's timer may not have fired yet.
+func (h *Hold) Check() {
+	s := h.lane.shard
+	s.mu.Lock()
+	defer s.unlock()
+	if h.state == holding {
+		h.ticket.checkDeadline(s.now())
+	}
+}
+
+// Keep has the store keep the lock until the given time, whenever h leaves.
+func (h *Hold) Keep(until time.Time) {
+	s := h.lane.shard
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h.ticket.keepUntil = max(h.ticket.keepUntil, until.Sub(s.epoch))
+}
+
+// Leave passes the lock on or starts its release. It does nothing for a Hold
+// that has not entered, or has left.
+func (h *Hold) Leave() {
+	if h.lane == nil {
+		return
+	}
+	s := h.lane.shard
+	s.mu.Lock()
+	defer s.unlock()
+	switch h.state {
+	case holding:
+		h.ticket.leave(h, s.now())
+	case evicted:
+		h.state = idle
+	default:
+		return
+	}
+	s.retire()
+}
+
+// AwaitRelease blocks until the store has answered the release that Leave began,
+// or until the deadline. A release that finds the lock gone is a loss.
+func (h *Hold) AwaitRelease(deadline time.Time) {
+	if h.lane == nil {
+		return
+	}
+	if blocked, _ := h.block(); !blocked {
+		return
+	}
+	timer := time.NewTimer(time.Until(deadline))
+	defer timer.Stop()
+	select {
+	case <-h.wake:
+	case <-timer.C:
+		_ = h.abandon(nil) // the release goes on in the background
+	}
+}

@@ -1,0 +1,110 @@
+package distlock
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/memlock"
+	"github.com/distlock/distlock/internal/queue"
+)
+
+// Backend is a store of locks. Package backends opens one from a URL.
+type Backend = driver.Backend
+
+// Locker takes locks in one Backend. It is safe for concurrent use, and a process
+// should have one: its callers then queue in memory and not on the server.
+type Locker struct {
+	backend     Backend
+	defaultWait time.Duration
+	maxWaiters  int
+	logger      *slog.Logger
+	observer    Observer
+
+	table *queue.Table
+	// gates are the in-memory locks by which nested calls exclude each other.
+	gates    func() *queue.Table
+	lastGate atomic.Uint64
+}
+
+// LockerOption configures a Locker.
+type LockerOption func(*Locker)
+
+// DefaultWait sets the wait of calls that give none. It is 3 s otherwise.
+func DefaultWait(d time.Duration) LockerOption { return func(l *Locker) { l.defaultWait = d } }
+
+// MaxWaiters limits how many of the Locker's callers wait for one key. Past it a
+// call fails at once with ErrBusy. The default is 65,536.
+func MaxWaiters(n int) LockerOption { return func(l *Locker) { l.maxWaiters = n } }
+
+// Logger sets where losses and failed renewals and releases are logged. The
+// default is slog.Default().
+func Logger(logger *slog.Logger) LockerOption { return func(l *Locker) { l.logger = logger } }
+
+// Observe has o told of every call.
+func Observe(o Observer) LockerOption { return func(l *Locker) { l.observer = o } }
+
+// New returns a Locker on b, which stays the caller's to close. It panics if b is
+// nil or an option makes no sense.
+func New(b Backend, opts ...LockerOption) *Locker {
+	if b == nil {
+		panic("distlock: New needs a Backend")
+	}
+	l := &Locker{backend: b, defaultWait: 3 * time.Second, maxWaiters: 1 << 16}
+	for _, opt := range opts {
+		opt(l)
+	}
+	if err := checkWait("DefaultWait", l.defaultWait); err != nil {
+		panic(err)
+	}
+	if l.maxWaiters < 1 {
+		panic(invalidOption("MaxWaiters(%d) must be at least 1; Wait(0) is how not to wait", l.maxWaiters))
+	}
+	l.logger = cmp.Or(l.logger, slog.Default())
+	l.table = queue.New(b, l.logger, l.maxWaiters)
+	l.gates = sync.OnceValue(func() *queue.Table { return queue.New(memlock.New(), l.logger, math.MaxInt) })
+	return l
+}
+
+// Logger returns the Locker's logger, for adapters to share.
+func (l *Locker) Logger() *slog.Logger { return l.logger }
+
+// Do runs fn while holding key, and releases it when fn returns or panics.
+//
+// If the lock cannot be had, fn does not run, and the error matches ErrBusy,
+// ErrUnavailable or ErrInvalidKey, or is ctx's own. Otherwise the error is fn's,
+// and also matches ErrLost if the lock may not have covered all of fn.
+//
+// fn's context ends with ctx, or when the lock is about to be lost. The lock is
+// kept until fn returns even if ctx ends. A call made with fn's context re-enters
+// the locks that it holds.
+func (l *Locker) Do(ctx context.Context, key Key, fn func(context.Context) error, opts ...Option) (err error) {
+	lock, err := l.acquire(ctx, key, opts, false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = result(err, lock.Release()) }()
+	return fn(lock.Context())
+}
+
+// Acquire takes key, for work that does not fit in one function. It fails as Do
+// does. The lock is renewed until Release is called, even if ctx ends.
+func (l *Locker) Acquire(ctx context.Context, key Key, opts ...Option) (*Lock, error) {
+	return l.acquire(ctx, key, opts, true)
+}
+
+// Shutdown makes new and waiting calls fail with ErrUnavailable, and waits until
+// every holder has released its lock. If ctx ends first, the holders keep their
+// locks and Shutdown returns ctx's error. It does not close the Backend.
+func (l *Locker) Shutdown(ctx context.Context) error {
+	if err := l.table.Shutdown(ctx); err != nil {
+		return fmt.Errorf("distlock: locks were still held at shutdown: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package distlock
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/queue"
+)
+
+// Forever, given to Wait, leaves the length of the wait to the caller's context.
+const Forever time.Duration = math.MaxInt64
+
+// Option sets how one call, or every call of one guard, takes its lock. Of two
+// Options of the same kind, the later counts.
+type Option struct {
+	kind  optionKind
+	value int64
+}
+
+type optionKind uint8
+
+const (
+	_ optionKind = iota
+	waitOption
+	fairOption
+	sharedOption
+	maxHoldersOption
+	leaseOption
+	holdAtLeastOption
+)
+
+// Wait bounds how long a call waits for its lock, by default 3 s. Zero makes one
+// attempt. It has no bearing on how long the lock is held.
+func Wait(d time.Duration) Option { return Option{waitOption, int64(d)} }
+
+// Fair serves callers in strict order of arrival across processes. Without it
+// nobody starves either, but processes take turns of about 10 ms, which is many
+// times faster on a hot key.
+func Fair() Option { return Option{kind: fairOption} }
+
+// Shared takes a read lock: shared holders run together, and exclude all others.
+func Shared() Option { return Option{kind: sharedOption} }
+
+// MaxHolders makes the lock a semaphore that up to n callers hold at once.
+func MaxHolders(n int) Option { return Option{maxHoldersOption, int64(n)} }
+
+// Lease gives the lock up after d, even if the function is still running. Its
+// context ends first, and the call returns ErrLost.
+func Lease(d time.Duration) Option { return Option{leaseOption, int64(d)} }
+
+// HoldAtLeast keeps others out until d after the function began, though the call
+// returns as soon as the function does. With Wait(0), it makes a scheduled job
+// run once although the instances' clocks differ.
+func HoldAtLeast(d time.Duration) Option { return Option{holdAtLeastOption, int64(d)} }
+
+// CheckOptions returns the ErrInvalidOption that a call with opts would. An
+// adapter uses it to fail when it is wired, not at its first request.
+func CheckOptions(opts ...Option) error {
+	_, err := resolve(0, opts)
+	return err
+}
+
+// settings are a call's Options, checked.
+type settings struct {
+	wait, lease, holdAtLeast time.Duration
+	limit                    int32
+	fair                     bool
+}
+
+func resolve(defaultWait time.Duration, opts []Option) (settings, error) {
+	s := settings{wait: defaultWait, limit: 1}
+	var shared, semaphore bool
+	for _, o := range opts {
+		var err error
+		switch d := time.Duration(o.value); o.kind {
+		case waitOption:
+			s.wait, err = d, checkWait("Wait", d)
+		case fairOption:
+			s.fair = true
+		case sharedOption:
+			s.limit, shared = driver.Unlimited, true
+		case maxHoldersOption:
+			if o.value < 1 || o.value >= driver.Unlimited {
+				return s, invalidOption("MaxHolders(%d) must be from 1 to %d", o.value, driver.Unlimited-1)
+			}
+			s.limit, semaphore = int32(o.value), true
+		case leaseOption:
+			s.lease, err = d, checkHold("Lease", d)
+		case holdAtLeastOption:
+			s.holdAtLeast, err = d, checkHold("HoldAtLeast", d)
+		}
+		if err != nil {
+			return s, err
+		}
+	}
+	switch {
+	case shared && semaphore:
+		return s, invalidOption("Shared admits any number of holders, so it cannot go with MaxHolders")
+	case s.lease > 0 && s.holdAtLeast > s.lease:
+		return s, invalidOption("HoldAtLeast(%v) is longer than Lease(%v)", s.holdAtLeast, s.lease)
+	}
+	return s, nil
+}
+
+// longest keeps sums of durations from overflowing.
+const longest = 100 * 365 * 24 * time.Hour
+
+func checkWait(option string, d time.Duration) error {
+	switch {
+	case d < 0:
+		return invalidOption("%s(%v) is negative", option, d)
+	case 0 < d && d < time.Millisecond:
+		return invalidOption("%s(%v) is under 1ms: a Duration counts nanoseconds, so multiply by a unit such as time.Millisecond", option, d)
+	}
+	return nil
+}
+
+func checkHold(option string, d time.Duration) error {
+	if d == 0 || d > longest {
+		return invalidOption("%s(%v) must be from 1ms to 100 years", option, d)
+	}
+	return checkWait(option, d)
+}
+
+func invalidOption(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalidOption, fmt.Sprintf(format, args...))
+}
+
+// deadline returns when a wait that begins now is over, or zero for never.
+func (s settings) deadline(now time.Time) time.Time {
+	if s.wait > longest {
+		return time.Time{}
+	}
+	return now.Add(s.wait)
+}
+
+func (s settings) mode() queue.Mode {
+	mode := queue.Mode{Limit: s.limit, Fair: s.fair, MinHold: s.holdAtLeast}
+	if s.lease > 0 {
+		// A timer ends the hold on time. The store's lease only frees the lock of
+		// a holder that died, and whole seconds let similar callers share turns.
+		mode.MaxLease = (s.lease + time.Second - 1).Truncate(time.Second)
+	}
+	return mode
+}
