@@ -128,7 +128,7 @@ func (s *site) newZooKeeper(mainClass string, quorum []string) (*ZooKeeper, erro
 	}
 	z := &ZooKeeper{site: s, plain: ports[0], secure: ports[1]}
 	config := []string{
-		"dataDir=.",
+		"dataDir=./.",
 		"clientPortAddress=127.0.0.1",
 		fmt.Sprint("clientPort=", z.plain.Number),
 		"tickTime=200",

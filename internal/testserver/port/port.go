@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 )
 
 // The range, and the same range moved up by busOffset, lie below the ports
@@ -45,18 +46,22 @@ func Reserve() (*Port, error) {
 }
 
 // Addr returns the port as host:port.
-func (p *Port) Addr() string { return addr(p.Number) }
+func (p *Port) Addr() string { return "127.0.0.1:" + strconv.Itoa(p.Number) }
 
 // Release ends the reservation.
 func (p *Port) Release() { _ = p.reservation.Close() }
 
-func addr(number int) string { return "127.0.0.1:" + strconv.Itoa(number) }
-
-// probe fails if some other program listens on the port.
+// probe fails if some other program listens on the port. It binds without
+// listening: a child forked at this moment inherits the socket, and a listener
+// would then be in the way of the real server.
 func probe(number int) error {
-	listener, err := net.Listen("tcp", addr(number))
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return err
 	}
-	return listener.Close()
+	defer syscall.Close(fd)
+	if err := syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1); err != nil {
+		return err
+	}
+	return syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: number})
 }

@@ -7,9 +7,11 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -69,7 +71,12 @@ func (p *Proxy) Route(url string) string {
 }
 
 // Cut closes every connection and refuses new ones.
-func (p *Proxy) Cut() { p.change(p.cut) }
+func (p *Proxy) Cut() {
+	p.change(func() error {
+		p.link.Stop()
+		return nil
+	})
+}
 
 // BlackHole discards traffic in both directions and closes nothing.
 func (p *Proxy) BlackHole() {
@@ -94,7 +101,7 @@ func (p *Proxy) Heal() {
 		if p.link.Enabled {
 			return nil
 		}
-		return p.link.Start()
+		return p.listenAgain()
 	})
 }
 
@@ -109,9 +116,16 @@ func (p *Proxy) Close() {
 	})
 }
 
-func (p *Proxy) cut() error {
-	p.link.Stop()
-	return nil
+// listenAgain is patient because a child forked just before Cut shares the old
+// listener until its exec.
+func (p *Proxy) listenAgain() (err error) {
+	for range 500 {
+		if err = p.link.Start(); !errors.Is(err, syscall.EADDRINUSE) {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return err
 }
 
 func (p *Proxy) discard(direction string) { p.set("timeout", direction, `{"timeout":0}`) }
