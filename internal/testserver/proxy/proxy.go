@@ -6,7 +6,6 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,24 +15,20 @@ import (
 	"time"
 
 	toxiproxy "github.com/Shopify/toxiproxy/v2"
+	"github.com/Shopify/toxiproxy/v2/stream"
 	"github.com/rs/zerolog"
 
 	"github.com/distlock/distlock/internal/testserver/port"
 )
 
-// Toxiproxy's names for the two directions.
-const (
-	requests = "upstream"
-	replies  = "downstream"
-)
-
 // Proxy forwards a loopback port to one server.
 type Proxy struct {
-	port *port.Port
+	port              *port.Port
+	requests, replies *valve
+	closed            chan struct{}
 
-	mu     sync.Mutex
-	link   *toxiproxy.Proxy
-	closed bool
+	mu   sync.Mutex
+	link *toxiproxy.Proxy
 }
 
 // Start returns a healthy proxy for the server at upstream, a host:port.
@@ -43,12 +38,15 @@ func Start(upstream string) (*Proxy, error) {
 		return nil, err
 	}
 	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	link := toxiproxy.NewProxy(server, upstream, listen.Addr(), upstream)
-	if err := link.Start(); err != nil {
-		listen.Release()
+	p := &Proxy{port: listen, closed: make(chan struct{}), link: toxiproxy.NewProxy(server, upstream, listen.Addr(), upstream)}
+	var requestsErr, repliesErr error
+	p.requests, requestsErr = fitValve(p.link, stream.Upstream, p.closed)
+	p.replies, repliesErr = fitValve(p.link, stream.Downstream, p.closed)
+	if err := errors.Join(requestsErr, repliesErr, p.listen()); err != nil {
+		p.Close()
 		return nil, fmt.Errorf("proxy for %s: %w", upstream, err)
 	}
-	return &Proxy{port: listen, link: link}, nil
+	return p, nil
 }
 
 // New is Start for a test, which closes the proxy when it ends.
@@ -72,92 +70,68 @@ func (p *Proxy) Route(url string) string {
 
 // Cut closes every connection and refuses new ones.
 func (p *Proxy) Cut() {
-	p.change(func() error {
-		p.link.Stop()
-		return nil
-	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.link.Stop()
 }
 
 // BlackHole discards traffic in both directions and closes nothing.
 func (p *Proxy) BlackHole() {
-	p.discard(requests)
-	p.discard(replies)
+	p.requests.set(func(f *fault) { f.discard = true })
+	p.DropReplies()
 }
 
 // DropReplies lets requests through and discards what the server answers.
-func (p *Proxy) DropReplies() { p.discard(replies) }
+func (p *Proxy) DropReplies() { p.replies.set(func(f *fault) { f.discard = true }) }
 
 // DelayRequests delivers each request d late, even if its sender has gone.
-func (p *Proxy) DelayRequests(d time.Duration) { p.delay(requests, d) }
+func (p *Proxy) DelayRequests(d time.Duration) { p.requests.set(func(f *fault) { f.delay = d }) }
 
 // DelayReplies delivers each reply d late.
-func (p *Proxy) DelayReplies(d time.Duration) { p.delay(replies, d) }
+func (p *Proxy) DelayReplies(d time.Duration) { p.replies.set(func(f *fault) { f.delay = d }) }
 
-// Heal ends every fault. Delayed traffic is delivered at once. Connections
-// that were discarding are closed, because their streams have holes.
+// Heal ends every fault. Delayed traffic is delivered at once, and connections
+// that lost any are closed.
 func (p *Proxy) Heal() {
-	p.change(func() error {
-		p.link.Toxics.ResetToxics(context.Background())
-		if p.link.Enabled {
-			return nil
-		}
-		return p.listenAgain()
-	})
+	p.requests.set(func(f *fault) { *f = fault{} })
+	p.replies.set(func(f *fault) { *f = fault{} })
+	if err := p.listen(); err != nil {
+		// The port is reserved, so the rig is broken and no test on it can be trusted.
+		panic(fmt.Errorf("proxy for %s: %w", p.link.Upstream, err))
+	}
 }
 
-// Close ends the proxy and its connections. Later calls do nothing.
+// Close ends the proxy and its connections for good.
 func (p *Proxy) Close() {
-	p.change(func() error {
-		p.closed = true
-		defer p.port.Release()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.isClosed() {
+		close(p.closed)
 		p.link.Stop()
-		p.link.Toxics.ResetToxics(context.Background()) // wakes goroutines that hold delayed traffic
-		return nil
-	})
+		p.port.Release()
+	}
 }
 
-// listenAgain is patient because a child forked just before Cut shares the old
-// listener until its exec.
-func (p *Proxy) listenAgain() (err error) {
-	for range 500 {
-		if err = p.link.Start(); !errors.Is(err, syscall.EADDRINUSE) {
-			break
-		}
+func (p *Proxy) listen() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.link.Enabled || p.isClosed() {
+		return nil
+	}
+	// A child forked just before Cut shares the old listener until its exec.
+	err := p.link.Start()
+	for tries := 0; errors.Is(err, syscall.EADDRINUSE) && tries < 500; tries++ {
 		time.Sleep(10 * time.Millisecond)
+		err = p.link.Start()
 	}
 	return err
 }
 
-func (p *Proxy) discard(direction string) { p.set("timeout", direction, `{"timeout":0}`) }
-
-func (p *Proxy) delay(direction string, d time.Duration) {
-	p.set("latency", direction, fmt.Sprintf(`{"latency":%d}`, d.Milliseconds()))
-}
-
-// set adds a toxic in place of any earlier one of its kind and direction.
-func (p *Proxy) set(kind, direction, attributes string) {
-	p.change(func() error {
-		name := kind + "_" + direction
-		if p.link.Toxics.GetToxic(name) != nil {
-			if err := p.link.Toxics.RemoveToxic(context.Background(), name); err != nil {
-				return err
-			}
-		}
-		spec := fmt.Sprintf(`{"name":%q,"type":%q,"stream":%q,"attributes":%s}`, name, kind, direction, attributes)
-		_, err := p.link.Toxics.AddToxicJson(strings.NewReader(spec))
-		return err
-	})
-}
-
-// change panics on an error: the port is reserved and the toxics are fixed, so
-// one means that the rig is broken and no test on it can be trusted.
-func (p *Proxy) change(apply func() error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed {
-		return
-	}
-	if err := apply(); err != nil {
-		panic(fmt.Errorf("proxy for %s: %w", p.link.Upstream, err))
+func (p *Proxy) isClosed() bool {
+	select {
+	case <-p.closed:
+		return true
+	default:
+		return false
 	}
 }
