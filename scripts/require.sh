@@ -1,0 +1,52 @@
+#!/bin/sh
+# Usage: require.sh TOOL...
+# Installs the missing tools where there is apt, and names them elsewhere.
+set -eu
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+packages=
+advice=
+missing() {
+	packages="$packages $1"
+	advice="$advice
+  - $2"
+}
+
+for tool; do
+	case $tool in
+	redis)
+		have "${DISTLOCK_REDIS_SERVER:-redis-server}" && continue
+		if [ -n "${DISTLOCK_REDIS_SERVER:-}" ]; then
+			echo "DISTLOCK_REDIS_SERVER names $DISTLOCK_REDIS_SERVER, which is not a program." >&2
+			exit 1
+		fi
+		missing redis-server "Redis, with redis-server on PATH"
+		;;
+	zookeeper)
+		[ -n "${DISTLOCK_ZK_CLASSPATH:-}" ] || [ -f /usr/share/java/zookeeper.jar ] ||
+			missing zookeeper "ZooKeeper, with DISTLOCK_ZK_CLASSPATH set to its jars, such as '/opt/zookeeper/lib/*'"
+		have java || missing default-jre-headless "Java, for ZooKeeper"
+		;;
+	cc) have "$(go env CC | cut -d' ' -f1)" || missing "gcc libc6-dev" "a C compiler, for Go's race detector" ;;
+	jdk) have javac || missing default-jdk-headless "a JDK, with javac on PATH" ;;
+	maven) have mvn || missing maven "Maven, with mvn on PATH" ;;
+	*)
+		echo "require.sh: unknown tool $tool" >&2
+		exit 2
+		;;
+	esac
+done
+[ -n "$packages" ] || exit 0
+
+sudo=
+[ "$(id -u)" -eq 0 ] || sudo=sudo
+if ! have apt-get || ! have "${sudo:-env}"; then
+	echo "Please install:$advice" >&2
+	exit 1
+fi
+
+echo "Installing with ${sudo:+sudo }apt-get:$packages"
+$sudo apt-get update -qq
+# shellcheck disable=SC2086 # One word for each package.
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $packages
