@@ -1,0 +1,95 @@
+package zklock
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/distlock/distlock/internal/storeurl"
+)
+
+const (
+	defaultRoot = "/distlock"
+	maxRootSize = 1024
+
+	defaultTTL = 10 * time.Second
+	minTTL     = 100 * time.Millisecond
+	maxTTL     = 24 * time.Hour
+)
+
+// config is what a URL and the Options say.
+type config struct {
+	hosts []string
+	root  string        // with no slash at the end, so empty for the top of the tree
+	ttl   time.Duration // the session timeout to ask for
+	tls   *tls.Config   // nil without TLS
+
+	credentials []byte   // "user:password", or nil
+	acl         []zk.ACL // of every node that is created
+
+	// sequenceLimit is where a parent's counter stops giving an order: from there
+	// the server repeats a number or gives negative ones.
+	sequenceLimit int32
+}
+
+func newConfig(url string, opts []Option) (config, error) {
+	u, err := storeurl.Parse(url)
+	if err != nil {
+		return config{}, err
+	}
+	c := config{hosts: u.Hosts("2181"), acl: zk.WorldACL(zk.PermAll), sequenceLimit: math.MaxInt32}
+	for _, opt := range opts {
+		opt(&c)
+	}
+	switch {
+	case u.Scheme != "zk" && u.Scheme != "zks":
+		return config{}, fmt.Errorf("the scheme is %s://, and ZooKeeper's are zk:// and zks://", u.Scheme)
+	case len(c.hosts) == 0:
+		return config{}, errors.New("the URL names no host, as in zk://localhost:2181")
+	case (u.User == "") != (u.Password == "") || strings.Contains(u.User, ":"):
+		return config{}, errors.New("digest authentication needs a user name without a colon, and a password, as in zk://user:password@host")
+	case c.tls != nil && (u.Query.Has("tls_ca") || u.Query.Has("tls_cert") || u.Query.Has("tls_key")):
+		return config{}, errors.New("give either zklock.TLS or the URL's tls_ parameters, not both")
+	}
+	if u.User != "" {
+		c.credentials = []byte(u.User + ":" + u.Password)
+		// Anyone may read, because a waiter must read the node that it watches.
+		c.acl = append(zk.AuthACL(zk.PermAll), zk.WorldACL(zk.PermRead)...)
+	}
+	c.tls = cmp.Or(c.tls, u.TakeTLS(u.Scheme == "zks"))
+	if c.ttl = u.TakeDuration("ttl", defaultTTL); c.ttl < minTTL || c.ttl > maxTTL {
+		u.Reject("ttl", fmt.Errorf("it must be from %v to %v", minTTL, maxTTL))
+	}
+	if c.root, err = parseRoot(u.Path, u.Take("root")); err != nil {
+		return config{}, err
+	}
+	return c, u.Finish()
+}
+
+// parseRoot takes a path of only "/" for no path: two services whose URLs differ
+// by a trailing slash must share their locks. So the top of the tree is root=/.
+func parseRoot(path, parameter string) (string, error) {
+	if path = strings.Trim(path, "/"); path != "" && parameter != "" {
+		return "", errors.New("give the root node as the URL's path or as root=, not both")
+	}
+	var root string
+	for part := range strings.FieldsFuncSeq(cmp.Or(path, parameter, defaultRoot), func(r rune) bool { return r == '/' }) {
+		if escape(part) != strings.ReplaceAll(part, "%", "%25") {
+			return "", errors.New("the root node's path has a part that ZooKeeper forbids, such as .., a control character or an emoji")
+		}
+		if root += "/" + part; len(root) > maxRootSize {
+			return "", fmt.Errorf("the root node's path is over %d bytes", maxRootSize)
+		}
+	}
+	return root, nil
+}
+
+func (c *config) rootPath() string { return cmp.Or(c.root, "/") }
+
+func (c *config) lockPath(lock string) string { return c.root + "/" + escape(lock) }

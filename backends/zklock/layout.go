@@ -1,0 +1,153 @@
+package zklock
+
+// This file is the stored format. Other releases and Curator read it, so it may
+// gain fields and never change.
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/distlock/distlock/backends/driver"
+)
+
+const (
+	// parentMark is the data of a lock's parent that distlock made. No other
+	// parent is ever deleted.
+	parentMark = "distlock"
+
+	// Curator's InterProcessMutex sorts by what follows the last mutexMark, so it
+	// sees our nodes in their true order. Its read-write lock sorts by what follows
+	// readMark or writeMark, which in our names is a hyphen. That sorts before any
+	// digit, so it waits for all our nodes and never enters beside a writer.
+	mutexMark = "lock-"
+	readMark  = "__READ__"
+	writeMark = "__WRIT__"
+	limitMark = "-max"
+
+	// revokeMark is the data with which Curator asks a holder to go.
+	revokeMark = "__REVOKE__"
+
+	sequenceDigits = 10
+	// A token is its node's czxid, shifted to leave room for spare tokens.
+	tokenShift = 12
+)
+
+// escape turns a lock's name into one part of a path. It changes only what it
+// must, so that a name means the same path as in Java. url.PathUnescape undoes it.
+func escape(name string) string {
+	if name == "." || name == ".." {
+		return strings.Repeat("%2E", len(name))
+	}
+	var out strings.Builder
+	out.Grow(len(name))
+	for name != "" {
+		r, size := utf8.DecodeRuneInString(name) // U+FFFD for a stray byte
+		if r == '/' || r == '%' || r < 0x20 || 0x7f <= r && r <= 0x9f || 0xd800 <= r && r <= 0xf8ff || r >= 0xfff0 {
+			for _, b := range []byte(name[:size]) {
+				fmt.Fprintf(&out, "%%%02X", b)
+			}
+		} else {
+			out.WriteString(name[:size])
+		}
+		name = name[size:]
+	}
+	return out.String()
+}
+
+// nodePrefix returns a ticket's name, less the sequence number that the server adds.
+func nodePrefix(id uint64, limit int32) string {
+	mode := "-" + writeMark
+	if limit == driver.Unlimited {
+		mode = "-" + readMark
+	} else if limit > 1 {
+		mode = limitMark + strconv.Itoa(int(limit)) + mode
+	}
+	return fmt.Sprintf("_c_%016x%s-%s", id, mode, mutexMark)
+}
+
+// childKind says which recipe made a child of a lock's parent.
+type childKind uint8
+
+const (
+	unknownChild   childKind = iota
+	mutexChild               // ours, Curator's InterProcessMutex's or go-zookeeper's
+	readWriteChild           // Curator's InterProcessReadWriteLock's
+	overflowChild            // made after the parent's counter ran out
+)
+
+// child is what a node's name says.
+type child struct {
+	name     string
+	kind     childKind
+	sequence int32
+	limit    int32
+}
+
+func parseChild(name string) child {
+	c := child{name: name, limit: 1}
+	stem := strings.TrimRight(name, "0123456789")
+	if strings.HasSuffix(stem, mutexMark+"-") {
+		c.kind = overflowChild
+		return c
+	}
+	sequence, err := strconv.ParseInt(name[len(stem):], 10, 32)
+	if err != nil || len(name)-len(stem) != sequenceDigits {
+		return c
+	}
+	c.sequence = int32(sequence)
+	if mode, ok := strings.CutSuffix(stem, mutexMark); ok {
+		c.kind, c.limit = mutexChild, parseLimit(mode)
+	} else if strings.HasSuffix(stem, writeMark) {
+		c.kind = readWriteChild
+	} else if strings.HasSuffix(stem, readMark) {
+		c.kind, c.limit = readWriteChild, driver.Unlimited
+	}
+	return c
+}
+
+// parseLimit takes a mode that it does not know for exclusive, which is safe.
+func parseLimit(mode string) int32 {
+	if strings.HasSuffix(mode, readMark+"-") {
+		return driver.Unlimited
+	}
+	_, text, _ := strings.Cut(mode, limitMark)
+	if text, ok := strings.CutSuffix(text, "-"+writeMark+"-"); ok {
+		if limit, err := strconv.ParseInt(text, 10, 32); err == nil && limit > 0 {
+			return int32(limit)
+		}
+	}
+	return 1
+}
+
+// note is the data of a ticket's node.
+type note struct {
+	Host   string `json:"host"`
+	PID    int    `json:"pid"`
+	Offset int32  `json:"offset,omitempty"` // of its token, among nodes with one czxid
+	remarks
+	Broken bool `json:"broken,omitempty"`
+}
+
+// remarks is the part of a note that its owner keeps up to date.
+type remarks struct {
+	Followers int32 `json:"followers,omitempty"`
+	WaitedMS  int32 `json:"waited_ms,omitempty"` // from the node's creation to its grant
+	Kept      bool  `json:"kept,omitempty"`
+}
+
+func (n note) encode() []byte {
+	data, _ := json.Marshal(n) //nolint:errchkjson // these types always encode
+	return data
+}
+
+// parseNote also reports whether data is a note at all. Curator's is an address.
+func parseNote(data []byte) (note, bool) {
+	var n note
+	if json.Unmarshal(data, &n) != nil || n.PID == 0 {
+		return note{Broken: string(data) == revokeMark}, false
+	}
+	return n, true
+}
