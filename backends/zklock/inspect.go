@@ -124,8 +124,6 @@ func (e *entry) read(conn *zk.Conn, parent string) error {
 	return err
 }
 
-func (c child) isTicket() bool { return c.kind == mutexChild || c.kind == readWriteChild }
-
 // readEntries returns a lock's queue.
 func readEntries(conn *zk.Conn, parent string) ([]entry, error) {
 	children, err := listChildren(conn, parent)

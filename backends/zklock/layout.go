@@ -97,7 +97,6 @@ func parseChild(name string) child {
 	if err != nil || len(name)-len(stem) != sequenceDigits {
 		return c
 	}
-	c.sequence = int32(sequence)
 	if mode, ok := strings.CutSuffix(stem, mutexMark); ok {
 		c.kind, c.limit = mutexChild, parseLimit(mode)
 	} else if strings.HasSuffix(stem, writeMark) {
@@ -105,8 +104,13 @@ func parseChild(name string) child {
 	} else if strings.HasSuffix(stem, readMark) {
 		c.kind, c.limit = readWriteChild, driver.Unlimited
 	}
+	if c.isTicket() {
+		c.sequence = int32(sequence)
+	}
 	return c
 }
+
+func (c child) isTicket() bool { return c.kind == mutexChild || c.kind == readWriteChild }
 
 // parseLimit takes a mode that it does not know for exclusive, which is safe.
 func parseLimit(mode string) int32 {
@@ -139,7 +143,7 @@ type remarks struct {
 }
 
 func (n note) encode() []byte {
-	data, _ := json.Marshal(n) //nolint:errchkjson // these types always encode
+	data, _ := json.Marshal(n) // these types always encode
 	return data
 }
 

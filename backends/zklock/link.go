@@ -39,7 +39,7 @@ type link struct {
 // connect starts a Conn. The function that it returns closes the Conn, and with
 // it the session if the server can still be told.
 func connect(s *session) (*zk.Conn, func(connected bool)) {
-	l := &link{session: s, parked: make(chan struct{}, 1), next: rand.N(len(s.hosts))} //nolint:gosec // spreads load
+	l := &link{session: s, parked: make(chan struct{}, 1), next: rand.N(len(s.hosts))}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	// Connect fails only for an empty list of hosts or by the provider's Init.
 	conn, events, _ := zk.Connect(s.hosts, s.ttl, zk.WithHostProvider(l), zk.WithDialer(l.dial),
@@ -178,7 +178,7 @@ func (k *socket) peekGreeting() error {
 		head, err = k.in.Peek(4 + int(size))
 	}
 	if err != nil {
-		return fmt.Errorf("the server gave no session (it may lack a quorum, be full, or disagree about TLS): %w", err)
+		return fmt.Errorf("the server gave no session (it may lack a quorum or be full; TLS is zks:// and plain is zk://): %w", err)
 	}
 	k.greeting.Stop()
 	k.timeout = time.Duration(max(binary.BigEndian.Uint32(head[timeoutAt:]), 1)) * time.Millisecond

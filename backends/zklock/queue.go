@@ -174,12 +174,20 @@ func parseChildren(names []string) []child {
 	for i, name := range names {
 		children[i] = parseChild(name)
 	}
-	slices.SortFunc(children, func(a, b child) int { return cmp.Compare(a.sequence, b.sequence) })
+	slices.SortFunc(children, func(a, b child) int { return cmp.Compare(a.rank(), b.rank()) })
 	return children
 }
 
+// rank puts a child whose place is unknown ahead of all.
+func (c child) rank() int32 {
+	if !c.isTicket() {
+		return -1
+	}
+	return c.sequence
+}
+
 // relist replaces the line with a listing. A child of another recipe ends the
-// tickets that wait behind it, and those with no sequence number sort first.
+// tickets that wait behind it.
 func (q *queue) relist(children []child) {
 	own := q.line.empty()
 	q.blocked, q.stale, q.listedAt = nil, false, q.epoch

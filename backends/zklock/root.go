@@ -31,7 +31,7 @@ func (s *session) makeRoot() error {
 func (s *session) checkRoot() error {
 	err := s.makeRoot()
 	if err == nil {
-		probe := fmt.Sprintf("%s/probe-%016x", s.root, rand.Uint64()) //nolint:gosec // no secret
+		probe := fmt.Sprintf("%s/probe-%016x", s.root, rand.Uint64())
 		_, err = s.conn.Multi(
 			&zk.CreateRequest{Path: probe, Acl: s.acl, Flags: zk.FlagEphemeral},
 			&zk.DeleteRequest{Path: probe, Version: -1})

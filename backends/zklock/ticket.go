@@ -83,8 +83,8 @@ func (s *session) enqueue(dt *driver.Ticket) {
 	}
 	q := s.queueAt(s.lockPath(dt.Lock))
 	t := &ticket{Ticket: dt}
-	t.node = node{queue: q, ticket: t, limit: dt.Limit, path: q.path + "/" + nodePrefix(rand.Uint64(), dt.Limit)} //nolint:gosec // no secret
-	t.size = int32(len(t.path) + sequenceDigits + 4)                                                              //nolint:gosec // names are bounded
+	t.node = node{queue: q, ticket: t, limit: dt.Limit, path: q.path + "/" + nodePrefix(rand.Uint64(), dt.Limit)}
+	t.size = int32(len(t.path) + sequenceDigits + 4)
 	dt.State = t
 	s.tickets.Push(&t.member, t)
 	s.load += int(t.size)
@@ -190,7 +190,7 @@ func (t *ticket) settleIn() {
 		return
 	}
 	if t.waited >= notableWait {
-		t.wanted.WaitedMS = int32(min(t.waited.Milliseconds(), math.MaxInt32)) //nolint:gosec // clamped
+		t.wanted.WaitedMS = int32(min(t.waited.Milliseconds(), math.MaxInt32))
 		t.write()
 	}
 	t.watch()

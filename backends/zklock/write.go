@@ -123,7 +123,7 @@ func (w *write) planCreates(tickets []*ticket) {
 	default:
 		w.list = q.line.head() == nil
 	}
-	share := int32(1 << tokenShift / len(tickets)) //nolint:gosec // at most 4096
+	share := int32(1 << tokenShift / len(tickets))
 	for _, t := range tickets {
 		t.stage, t.token, t.spare = creating, int64(w.creates*share), share-1
 		w.creates++

@@ -1,0 +1,114 @@
+package zklock
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/testserver"
+)
+
+func BenchmarkNewKeyPerCall(b *testing.B) {
+	s := site{b, testserver.NewZooKeeper(b, testserver.Production()), "/bench"}
+	backend, conn := s.open(), s.client()
+	var keys atomic.Int64
+	for _, callers := range []int{256, 1} {
+		run := func(name string, call func(key string)) {
+			b.Run(fmt.Sprint(name, "/callers=", callers), func(b *testing.B) {
+				var calls atomic.Int64
+				var group sync.WaitGroup
+				for range callers {
+					group.Go(func() {
+						for calls.Add(1) <= int64(b.N) {
+							call(fmt.Sprint(keys.Add(1)))
+						}
+					})
+				}
+				group.Wait()
+			})
+		}
+		run("zklock", func(key string) { hold(b, backend, key, 1).release() })
+		run("go-zookeeper", func(key string) {
+			lock := zk.NewLock(conn, s.root+"/"+key, zk.WorldACL(zk.PermAll))
+			must(b, lock.Lock())
+			must(b, lock.Unlock())
+		})
+	}
+}
+
+// BenchmarkLongQueue has the first ticket leave and a new one join, on one key.
+func BenchmarkLongQueue(b *testing.B) {
+	for _, c := range []struct {
+		name     string
+		limit    int32
+		backends int
+	}{{"waiters", 1, 1}, {"waiters", 1, 4}, {"permits", 8, 4}, {"readers", driver.Unlimited, 1}, {"readers", driver.Unlimited, 4}} {
+		for _, size := range []int{100, 10_000} {
+			b.Run(fmt.Sprintf("%s=%d/backends=%d", c.name, size, c.backends), func(b *testing.B) {
+				s := newSite(b)
+				var backends []*Backend
+				for range c.backends {
+					backends = append(backends, s.open())
+				}
+				var line []*probe
+				for i := range size {
+					line = append(line, claim(b, backends[i%c.backends], "key", c.limit))
+					if c.limit != driver.Unlimited {
+						line[i].next()
+					}
+				}
+				for _, p := range line {
+					if c.limit == driver.Unlimited {
+						p.next()
+					}
+				}
+				for i := size; b.Loop(); i++ {
+					line[0].release()
+					if line = append(line[1:], claim(b, backends[i%c.backends], "key", c.limit)); c.limit != driver.Unlimited {
+						line[c.limit-1].expect("granted")
+					}
+					line[size-1].next()
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkHeldLocks reports what 100,000 held and watched locks cost the Backend.
+func BenchmarkHeldLocks(b *testing.B) {
+	const locks = 100_000
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	for b.Loop() {
+		backend := newSite(b).open()
+		probes := make([]*probe, locks)
+		for i := range probes {
+			probes[i] = newProbe(b, backend, fmt.Sprintf("stock:%016x", i), 1)
+		}
+		before := heap()
+		for _, p := range probes {
+			backend.Claim(&p.Ticket)
+		}
+		for _, p := range probes {
+			p.expect("granted")
+			eventually(b, "it is watched", func() bool {
+				backend.mu.Lock()
+				defer backend.mu.Unlock()
+				return p.State.(*ticket).watched
+			})
+		}
+		b.ReportMetric((heap()-before)/locks, "B/lock")
+		b.ReportMetric(float64(runtime.NumGoroutine()), "goroutines")
+		runtime.KeepAlive(probes)
+		must(b, backend.Close())
+	}
+}

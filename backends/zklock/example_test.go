@@ -1,0 +1,42 @@
+package zklock_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends/zklock"
+)
+
+func ExampleOpen() {
+	ctx := context.Background()
+	backend, err := zklock.Open(ctx, "zk://zk1:2181,zk2:2181,zk3:2181/curator", nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backend.Close()
+
+	// This also excludes a Curator InterProcessMutex on /curator/lock.
+	err = distlock.New(backend).Do(ctx, distlock.Name("lock"), func(context.Context) error {
+		fmt.Println("alone")
+		return nil
+	})
+	if err != nil {
+		log.Print(err)
+	}
+}
+
+func ExampleTLS() {
+	certificate, err := tls.LoadX509KeyPair("client.pem", "client.key")
+	if err != nil {
+		log.Fatal(err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13}
+	backend, err := zklock.Open(context.Background(), "zks://zk1:2281", nil, zklock.TLS(config))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backend.Close()
+}
