@@ -1,0 +1,135 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/internal/duration"
+)
+
+const prefix = "//distlock:guard"
+
+// directive is one //distlock:guard line.
+type directive struct {
+	scope, name string
+	quoted      bool     // scope or name was in quotes, so it is surely no constant's name
+	values      []string // the paths given to key or each
+	each        bool
+	options     []option
+}
+
+// option is a distlock.Option, and what it takes to write it as code.
+type option struct {
+	value    distlock.Option
+	function string
+	argument any // a time.Duration, an int or nil
+}
+
+// setting matches a leading word, or word=value. Spaces may follow a comma, and
+// may stand on both sides of "=" but not on one: "name= fair" is a value left out.
+var setting = regexp.MustCompile(`^([\w-]+)(?:(?:=|\s+=\s+)("(?:[^"\\]|\\.)*"|[^\s,="']+(?:\s*,\s*[^\s,="']+)*))?(?:\s+|$)`)
+
+// parseDirective reads what follows the prefix.
+func parseDirective(text string) (directive, error) {
+	var d directive
+	seen := map[string]bool{}
+	for text = strings.TrimSpace(text); text != "" && !strings.HasPrefix(text, "//"); {
+		match := setting.FindStringSubmatch(text)
+		if match == nil {
+			return d, fmt.Errorf("cannot read %q: write option=value, with spaces between options and commas between values", text)
+		}
+		text = text[len(match[0]):]
+		word := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(match[1]))
+		if seen[word] {
+			return d, fmt.Errorf("%s is given twice", match[1])
+		}
+		seen[word] = true
+		if err := d.set(word, match[2]); err != nil {
+			return d, fmt.Errorf("%s: %w", strings.TrimSpace(match[0]), err)
+		}
+	}
+	switch {
+	case seen["key"] && seen["each"]:
+		return d, errors.New("key makes one lock and each makes several: choose one")
+	case seen["name"] && (seen["scope"] || d.values != nil):
+		return d, errors.New("name is a whole key, so it cannot go with scope, key or each")
+	case !seen["name"] && (!seen["scope"] || d.values == nil):
+		return d, errors.New("say which lock: scope=S key=PARAMETER, scope=S each=PARAMETER, or name=N")
+	}
+	values := make([]distlock.Option, len(d.options))
+	for i, o := range d.options {
+		values[i] = o.value
+	}
+	return d, distlock.CheckOptions(values...)
+}
+
+func (d *directive) set(word, value string) (err error) {
+	quoted := strings.HasPrefix(value, `"`)
+	if quoted {
+		if value, err = strconv.Unquote(value); err != nil {
+			return errors.New("the quoted text is not a Go string")
+		}
+	}
+	switch word {
+	case "scope":
+		d.scope, d.quoted = value, quoted
+		return distlock.Scope(value).Err()
+	case "name":
+		d.name, d.quoted = value, quoted
+		return distlock.Name(value).Err()
+	case "key", "each":
+		d.each = word == "each"
+		for path := range strings.SplitSeq(value, ",") {
+			if path = strings.TrimSpace(path); path == "" {
+				return errors.New("a parameter is missing")
+			}
+			d.values = append(d.values, path)
+		}
+		return nil
+	}
+	o, err := parseOption(word, value)
+	d.options = append(d.options, o)
+	return err
+}
+
+func parseOption(word, value string) (option, error) {
+	switch word {
+	case "wait":
+		if strings.EqualFold(value, "forever") {
+			return option{distlock.Wait(distlock.Forever), "Wait", distlock.Forever}, nil
+		}
+		return timeOption(distlock.Wait, "Wait", value)
+	case "lease":
+		return timeOption(distlock.Lease, "Lease", value)
+	case "holdatleast":
+		return timeOption(distlock.HoldAtLeast, "HoldAtLeast", value)
+	case "fair":
+		return bareOption(distlock.Fair(), "Fair", value)
+	case "shared":
+		return bareOption(distlock.Shared(), "Shared", value)
+	case "maxholders":
+		n, err := strconv.Atoi(value)
+		if err != nil {
+			return option{}, fmt.Errorf("%q is not a number of holders", value)
+		}
+		return option{distlock.MaxHolders(n), "MaxHolders", n}, nil
+	}
+	return option{}, errors.New("unknown option: there are scope, key, each, name, wait, fair, shared, max-holders, lease and hold-at-least")
+}
+
+func timeOption(build func(time.Duration) distlock.Option, function, value string) (option, error) {
+	d, err := duration.Parse(value)
+	return option{build(d), function, d}, err
+}
+
+func bareOption(o distlock.Option, function, value string) (option, error) {
+	if value != "" {
+		return option{}, errors.New("it takes no value: write the word alone, or leave it out")
+	}
+	return option{o, function, nil}, nil
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"go/constant"
+	"go/types"
+	"reflect"
+	"slices"
+)
+
+// method is a method of an interface. If it has guards, Func is the declaration
+// that they stand above, whose parameter names they use.
+type method struct {
+	*types.Func
+	guards []guard
+}
+
+// methods returns all of iface's methods, sorted by name.
+func (s *source) methods(iface *types.Interface) (methods []method) {
+	for fn := range iface.Methods() {
+		m := s.guarded(iface, fn.Id())
+		if m.guards == nil {
+			m.Func = fn
+		}
+		methods = append(methods, m)
+	}
+	return methods
+}
+
+// guarded finds the directives for one method of iface. Several embedded
+// interfaces may declare it, and the type checker keeps just one declaration, so
+// all are searched. An interface's own directive overrides those that it embeds.
+func (s *source) guarded(iface *types.Interface, id string) (found method) {
+	for fn := range iface.ExplicitMethods() {
+		if fn.Id() == id {
+			if guards := s.claim(fn); guards != nil {
+				return method{fn, guards}
+			}
+		}
+	}
+	for embedded := range iface.EmbeddedTypes() {
+		inner, ok := embedded.Underlying().(*types.Interface)
+		if !ok {
+			continue
+		}
+		switch m := s.guarded(inner, id); {
+		case m.guards == nil:
+		case found.guards == nil:
+			found = m
+		case !sameGuards(found, m):
+			s.fail(m.guards[0].pos, fmt.Errorf("%s is also embedded with the directive at %v: declare it again, with one directive, in the interface that embeds both",
+				m.Name(), s.pkg.Fset.Position(found.guards[0].pos)))
+		}
+	}
+	return found
+}
+
+func sameGuards(a, b method) bool {
+	sameNames := func(a, b *types.Var) bool { return a.Name() == b.Name() }
+	return slices.EqualFunc(a.guards, b.guards, func(a, b guard) bool { return reflect.DeepEqual(a.directive, b.directive) }) &&
+		slices.EqualFunc(a.params(), b.params(), sameNames)
+}
+
+func (m method) params() []*types.Var  { return slices.Collect(m.Signature().Params().Variables()) }
+func (m method) results() []*types.Var { return slices.Collect(m.Signature().Results().Variables()) }
+
+// checkShape reports why m cannot be guarded.
+func (m method) checkShape() error {
+	params, results := m.params(), m.results()
+	switch {
+	case len(params) == 0 || !isNamed(params[0].Type(), "context", "Context"):
+		return errors.New("its first parameter must be a context.Context, which tells it of a loss")
+	case len(results) == 0 || !types.Identical(results[len(results)-1].Type(), types.Universe.Lookup("error").Type()):
+		return errors.New("its last result must be an error, which tells the caller of a refusal")
+	}
+	return nil
+}
+
+// checkLiteral catches scope=Stock beside const Stock = "stock". Taken as text, it
+// would name other locks than the code that uses the constant does.
+func (s *source) checkLiteral(m method, g guard) error {
+	text := g.scope + g.name
+	found, _ := types.Eval(s.pkg.Fset, m.Pkg(), g.pos, text)
+	if g.quoted || found.Value == nil || found.Value.Kind() != constant.String || constant.StringVal(found.Value) == text {
+		return nil
+	}
+	return fmt.Errorf("a directive takes text, and %s is also a constant: write %s for its value, or %q for the word itself", text, found.Value.ExactString(), text)
+}
+
+func isNamed(t types.Type, path, name string) bool {
+	named, ok := types.Unalias(t).(*types.Named)
+	return ok && named.Obj().Name() == name && named.Obj().Pkg() != nil && named.Obj().Pkg().Path() == path
+}
