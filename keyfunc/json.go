@@ -1,0 +1,118 @@
+package keyfunc
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"time"
+
+	"github.com/distlock/distlock/internal/keyenc"
+)
+
+var (
+	errNoJSON      = errors.New("the body is empty, and should be JSON")
+	errByteOrder   = errors.New("the body starts with a byte order mark: send JSON as plain UTF-8")
+	errMissingJSON = errors.New("the JSON field that names the lock is missing or null")
+)
+
+// JSON decodes the request's body into a T and selects what get returns. The body
+// is read as by [Body], and left to the handler.
+//
+// Let T be the type that the handler decodes into. Types differ over a body such
+// as {"id":1,"ID":2}, and the lock must be for the id that the handler sees.
+//
+// The key is invalid if the body is not exactly one JSON value, or if the selected
+// struct field is missing or null. JSON panics if a V can be neither a value nor a
+// list of them.
+func JSON[T, V any](get func(T) V) Value[*http.Request] {
+	mustSelect("JSON", get)
+	return func(_ context.Context, r *http.Request) (any, error) {
+		body, err := Body(r)
+		if err != nil {
+			return nil, err
+		}
+		var doc T
+		if err := decode(body, &doc); err != nil {
+			return nil, err
+		}
+		value, err := reach(get, doc)
+		if err != nil || hasZero(reflect.ValueOf(value)) && !wasSent(body, get, value) {
+			return nil, errMissingJSON
+		}
+		return value, nil
+	}
+}
+
+func decode(body []byte, doc any) error {
+	switch err := json.Unmarshal(body, doc); {
+	case err == nil:
+		return nil
+	case len(bytes.TrimSpace(body)) == 0:
+		return errNoJSON
+	case bytes.HasPrefix(body, []byte("\uFEFF")):
+		return errByteOrder
+	default:
+		return fmt.Errorf("the body is not the JSON expected: %w", err)
+	}
+}
+
+// hasZero reports whether v, or an element of it, is what a missing field leaves.
+func hasZero(v reflect.Value) bool {
+	if !v.IsValid() || !keyenc.IsList(v.Type()) {
+		return !v.IsValid() || v.IsZero()
+	}
+	for i := range v.Len() {
+		if v.Index(i).IsZero() {
+			return true
+		}
+	}
+	return false
+}
+
+// wasSent tells a zero that the client sent from a field that it left out, for
+// which the handler may have a default of its own. It decodes the body over a
+// document without zeros: only a zero that was sent comes back.
+func wasSent[T, V any](body []byte, get func(T) V, value any) bool {
+	var doc T
+	if json.Unmarshal(body, &doc) != nil {
+		return false
+	}
+	replaceZeros(reflect.ValueOf(&doc).Elem())
+	if json.Unmarshal(body, &doc) != nil {
+		return false
+	}
+	again, err := reach(get, doc)
+	return err == nil && again != nil && reflect.DeepEqual(again, value)
+}
+
+func replaceZeros(v reflect.Value) {
+	switch kind := v.Kind(); {
+	case kind == reflect.Pointer:
+		replaceZeros(v.Elem())
+	case kind == reflect.Slice || kind == reflect.Array:
+		for i := range v.Len() {
+			replaceZeros(v.Index(i))
+		}
+	case kind == reflect.Struct && v.Type() != reflect.TypeFor[time.Time]():
+		for field, value := range v.Fields() {
+			if (field.IsExported() || field.Anonymous) && field.Tag.Get("json") != "-" {
+				replaceZeros(value)
+			}
+		}
+	case !v.CanSet() || !v.IsZero():
+	case kind == reflect.Struct:
+		v.Set(reflect.ValueOf(time.Unix(1, 0)))
+	case kind == reflect.String:
+		v.SetString("1")
+	case kind == reflect.Bool:
+		v.SetBool(true)
+	case v.CanInt():
+		v.SetInt(1)
+	case v.CanUint():
+		v.SetUint(1)
+	}
+}

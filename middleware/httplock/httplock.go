@@ -1,0 +1,123 @@
+// Package httplock runs an HTTP handler under a distributed lock.
+//
+//	perProduct := httplock.Guard(locks, keyfunc.Of(Stock, keyfunc.Path("id")))
+//	mux.Handle("POST /buy/{id}", perProduct(buy))
+//
+// A request that does not get its lock never reaches the handler. See
+// [StatusCode] for the answers.
+//
+// The lock covers the handler and as little of the network as it can. A body of
+// declared length up to 1 MiB is read before the request queues, and an answer of
+// up to 1 MiB is sent after the release, unless the handler flushes it.
+package httplock
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"reflect"
+	"slices"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/keyfunc"
+)
+
+// Guard returns middleware that runs a handler while holding the lock that key
+// picks from the request. The request's context then holds the lock, as in
+// [distlock.Locker.Do].
+//
+// Guard panics if l or key is nil, or if an option makes no sense. The middleware
+// panics if it is given an [http.TimeoutHandler], which belongs outside the guard.
+func Guard(l *distlock.Locker, key distlock.KeyFunc[*http.Request], opts ...distlock.Option) func(http.Handler) http.Handler {
+	return Middleware{Locker: l}.Guard(key, opts...)
+}
+
+// Middleware makes guards that answer with the application's own error pages.
+type Middleware struct {
+	Locker *distlock.Locker
+
+	// OnError answers a request that was refused, or whose success is withheld
+	// because err matches [distlock.ErrLost]. The default is [WriteError]. err's
+	// text may name the store's address, so it is for logs and not for clients.
+	OnError func(w http.ResponseWriter, r *http.Request, err error)
+}
+
+// Guard is like the function [Guard].
+func (m Middleware) Guard(key distlock.KeyFunc[*http.Request], opts ...distlock.Option) func(http.Handler) http.Handler {
+	if m.Locker == nil || key == nil {
+		panic("distlock: httplock.Guard needs a Locker and a key, and one is nil")
+	}
+	if err := distlock.CheckOptions(opts...); err != nil {
+		panic(err)
+	}
+	if m.OnError == nil {
+		m.OnError = WriteError
+	}
+	opts = slices.Clone(opts)
+	return func(next http.Handler) http.Handler {
+		switch reflect.TypeOf(next) {
+		case nil:
+			panic("distlock: httplock.Guard was given a nil handler")
+		case reflect.TypeOf(http.TimeoutHandler(nil, 0, "")):
+			panic("distlock: http.TimeoutHandler returns while its handler still runs, which would free the lock early: put it outside the guard")
+		}
+		return &guard{m.Locker, m.OnError, key, opts, next}
+	}
+}
+
+type guard struct {
+	locker  *distlock.Locker
+	onError func(http.ResponseWriter, *http.Request, error)
+	key     distlock.KeyFunc[*http.Request]
+	opts    []distlock.Option
+	next    http.Handler
+}
+
+func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var held *answer
+	err := g.locker.Do(r.Context(), g.prepare(r), func(ctx context.Context) error {
+		held = newAnswer(ctx, w)
+		locked := r.WithContext(ctx)
+		defer removeUploads(locked, r)
+		g.next.ServeHTTP(held.writer(), locked)
+		return distlock.Check(ctx)
+	}, g.opts...)
+	if held != nil {
+		err = held.finish(err)
+	}
+	if err == nil {
+		return
+	}
+	if isMistake(err) {
+		g.locker.Logger().ErrorContext(r.Context(), "distlock: a guard is miswired, which is a mistake in the program",
+			"method", r.Method, "path", r.URL.Path, "error", err)
+	}
+	g.onError(w, r, err)
+}
+
+// prepare picks the key and reads a small body. A slow upload then holds no lock,
+// and a client that leaves the queue is noticed: on HTTP/1.1 the server watches
+// the connection only once the body has been read.
+func (g *guard) prepare(r *http.Request) distlock.Key {
+	key := g.key(r.Context(), r)
+	if 0 < r.ContentLength && r.ContentLength <= keyfunc.MaxBody && key.Err() == nil {
+		// Middleware that inflates a body may leave its length as it was sent.
+		if _, err := keyfunc.Body(r); err != nil && !isOverMaxBody(err) {
+			return distlock.InvalidKey(err)
+		}
+	}
+	return key
+}
+
+func isOverMaxBody(err error) bool {
+	tooLarge, ok := errors.AsType[*http.MaxBytesError](err)
+	return ok && tooLarge.Limit == keyfunc.MaxBody
+}
+
+// removeUploads deletes the temporary files of a form that was parsed on our copy
+// of the request. The server does that only for the original.
+func removeUploads(copied, original *http.Request) {
+	if form := copied.MultipartForm; form != nil && form != original.MultipartForm {
+		_ = form.RemoveAll() // the server ignores this error too
+	}
+}
