@@ -1,0 +1,71 @@
+// Package backends opens a store of locks from a URL.
+//
+//	mem://                                    in this process only
+//	redis://user:pass@host:6379/0             also rediss:// and unix:///path
+//	redis+sentinel://user:pass@s1,s2/0?master_name=m
+//	redis+cluster://user:pass@n1,n2           both also as rediss+...
+//	zk://user:pass@h1,h2/root                 also zks://
+//
+// It links every backend. A program that wants only one can call redislock or
+// zklock directly.
+package backends
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/memlock"
+	"github.com/distlock/distlock/backends/redislock"
+	"github.com/distlock/distlock/backends/zklock"
+	"github.com/distlock/distlock/internal/storeurl"
+)
+
+// Option configures Open.
+type Option func(*settings)
+
+type settings struct{ logger *slog.Logger }
+
+// Logger sets where warnings about the server go. The default is slog.Default().
+func Logger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
+
+// Open connects to the store that url names, and checks that it answers. ctx
+// bounds only that check. The caller closes the Backend. No error quotes the URL's
+// password, and a store that cannot be reached is never replaced by memory.
+func Open(ctx context.Context, url string, opts ...Option) (driver.Backend, error) {
+	var s settings
+	for _, opt := range opts {
+		opt(&s)
+	}
+	u, err := storeurl.Parse(url)
+	if err != nil {
+		return nil, badURL(err)
+	}
+	switch u.Scheme {
+	case "mem":
+		if len(u.Hosts("")) > 0 || u.Path != "" && u.Path != "/" {
+			return nil, badURL(errors.New("mem:// takes no host or path: each is a fresh store of its own"))
+		}
+		if err := u.Finish(); err != nil {
+			return nil, badURL(err)
+		}
+		return memlock.New(), nil
+	case "redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster":
+		return asBackend(redislock.Open(ctx, url, redislock.Logger(s.logger)))
+	case "zk", "zks":
+		return asBackend(zklock.Open(ctx, url, s.logger))
+	}
+	return nil, badURL(fmt.Errorf("unknown scheme %q: use redis, rediss, unix, redis+sentinel, redis+cluster, zk, zks or mem", u.Scheme))
+}
+
+func badURL(why error) error { return fmt.Errorf("distlock: bad backend URL: %w", why) }
+
+// asBackend keeps a nil pointer from becoming a Backend that is not nil.
+func asBackend[B driver.Backend](b B, err error) (driver.Backend, error) {
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}

@@ -1,0 +1,197 @@
+package redislock
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/batch"
+)
+
+const (
+	maxRedirects = 3
+	// surveyPeriod is how soon a new master is sampled even if no lock uses it,
+	// so that its restart or the loss of its replicas is seen.
+	surveyPeriod = 5 * time.Second
+)
+
+// cluster is the topology of a Redis Cluster. It routes operations itself: in a
+// ClusterClient's pipeline, WAIT would go to a node at random.
+type cluster struct {
+	backend *Backend
+	client  *redis.ClusterClient
+	router  *batch.Batcher[op] // finding a key's master can take I/O, and submit must not
+	helpers sync.WaitGroup
+
+	mu        sync.Mutex
+	masters   map[*redis.Client]*master
+	histories map[string]*history // by address; they outlive a master that is deposed and comes back
+	closed    bool
+}
+
+func newCluster(b *Backend, client *redis.ClusterClient) *cluster {
+	c := &cluster{backend: b, client: client, masters: map[*redis.Client]*master{}, histories: map[string]*history{}}
+	c.router = batch.New(batch.Limits{Size: 1024, InFlight: 1, Overlap: 1}, c.route)
+	return c
+}
+
+func (c *cluster) start() {
+	c.helpers.Go(func() {
+		for ok := true; ok; ok = sleep(c.backend.life, surveyPeriod) {
+			c.survey()
+		}
+	})
+}
+
+func (c *cluster) close() {
+	c.router.Close()
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.helpers.Wait()
+	for _, m := range c.masters {
+		m.close()
+	}
+}
+
+func (c *cluster) submit(o op) {
+	if !c.router.Add(o) {
+		fail([]op{o}, result{err: driver.ErrClosed})
+	}
+}
+
+func (c *cluster) masterOf(ctx context.Context, key string) (*redis.Client, error) {
+	return c.client.MasterForKey(ctx, key)
+}
+
+func (c *cluster) route(ops []op) {
+	ctx, cancel := context.WithTimeout(c.backend.life, c.backend.requestTimeout())
+	defer cancel()
+	for i, o := range ops {
+		client, err := c.masterOf(ctx, o.key)
+		if err != nil {
+			fail(ops[i:], result{err: classify(err)})
+			return
+		}
+		c.sendTo(client, o)
+	}
+}
+
+func (c *cluster) sendTo(client *redis.Client, o op) {
+	if m := c.master(client); m != nil {
+		m.submit(o)
+	} else {
+		fail([]op{o}, result{err: driver.ErrClosed})
+	}
+}
+
+// master returns the master for a node's client, or nil after close.
+func (c *cluster) master(client *redis.Client) *master {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil
+	}
+	m := c.masters[client]
+	if m == nil {
+		addr := client.Options().Addr
+		if c.histories[addr] == nil {
+			c.histories[addr] = new(history)
+		}
+		m = newMaster(c.backend, client, c.histories[addr], c)
+		c.masters[client] = m
+		m.start()
+	}
+	return m
+}
+
+func (c *cluster) forEachMaster(ctx context.Context, fn func(context.Context, *master) error) error {
+	return c.client.ForEachMaster(ctx, func(ctx context.Context, client *redis.Client) error {
+		if m := c.master(client); m != nil {
+			return fn(ctx, m)
+		}
+		return driver.ErrClosed
+	})
+}
+
+// survey starts sampling new masters, and stops those that have stepped down.
+func (c *cluster) survey() {
+	ctx, cancel := context.WithTimeout(c.backend.life, c.backend.requestTimeout())
+	defer cancel()
+	var current sync.Map
+	if c.forEachMaster(ctx, func(_ context.Context, m *master) error { current.Store(m, nil); return nil }) != nil {
+		return
+	}
+	var former []*master
+	c.mu.Lock()
+	for client, m := range c.masters {
+		if _, ok := current.Load(m); !ok {
+			former = append(former, m)
+			delete(c.masters, client)
+		}
+	}
+	c.mu.Unlock()
+	for _, m := range former {
+		m.close()
+	}
+}
+
+// redirect follows a MOVED or ASK, and reports whether o is now in other hands.
+func (c *cluster) redirect(o op, err error) bool {
+	addr, moved := redis.IsMovedError(err)
+	if moved || redis.IsClusterDownError(err) {
+		c.client.ReloadState(c.backend.life)
+	}
+	if o.asking = false; !moved {
+		addr, o.asking = redis.IsAskError(err)
+	}
+	if !moved && !o.asking || o.redirects == maxRedirects {
+		return false
+	}
+	o.redirects++
+	target := c.known(addr)
+	if target == nil {
+		target = c.discover(addr)
+	}
+	if target == nil {
+		fail([]op{o}, result{err: fmt.Errorf("the lock's slot is moving to a node that serves none yet: %w", err)})
+	} else {
+		c.sendTo(target, o)
+	}
+	return true
+}
+
+func (c *cluster) known(addr string) *redis.Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for client := range c.masters {
+		if hasAddress(client, addr) {
+			return client
+		}
+	}
+	return nil
+}
+
+// discover reloads the topology to find a node, such as a replica just promoted.
+func (c *cluster) discover(addr string) (found *redis.Client) {
+	ctx, cancel := context.WithTimeout(c.backend.life, c.backend.requestTimeout())
+	defer cancel()
+	var once sync.Once
+	_ = c.client.ForEachShard(ctx, func(_ context.Context, client *redis.Client) error {
+		if hasAddress(client, addr) {
+			once.Do(func() { found = client })
+		}
+		return nil
+	})
+	return found
+}
+
+// hasAddress also knows the address that a node announces, where go-redis has
+// put another in its place.
+func hasAddress(client *redis.Client, addr string) bool {
+	return client.Options().Addr == addr || client.Options().NodeAddress == addr
+}

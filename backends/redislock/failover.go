@@ -1,0 +1,206 @@
+package redislock
+
+// Redis can forget a lock in two ways, and this file closes both.
+//
+// A failover promotes a replica, which may lack the latest grants. So a grant or
+// renewal counts only once N replicas have acknowledged it. N cannot be "those
+// connected now": a master that has been replaced loses its replicas and goes on
+// taking writes, for 11 s in a planned Sentinel failover. Nor can it be 1, since
+// another replica may be the one promoted. So N is the most replicas seen online
+// and current, and falls only after fewer have been seen for a whole window.
+// Under Sentinel it also falls only if the sentinels vouch for this master, which
+// allows a shorter window. The count belongs to one replication history, so a
+// promoted master starts afresh and serves at once. A master that never had a
+// replica has N = 0, and is sent no WAIT.
+//
+// A restart forgets every lock at once. Their holders stop within one lease, so
+// a server that has taken another's place grants nothing until it has been up
+// that long, unless it is a replica of the other that was running all along.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/backends/driver"
+)
+
+const (
+	samplePeriod   = time.Second
+	sentinelWindow = 5 * time.Second
+	addressWindow  = 15 * time.Second // longer than a replaced master takes writes
+)
+
+var errNotWaited = errors.New("no acknowledgement was asked for")
+
+// history is the servers that have been master at one address, or under one
+// Sentinel name.
+type history struct {
+	sentinels *sentinels // nil without Sentinel, or when the client is lent
+	current   atomic.Pointer[server]
+
+	mu   sync.Mutex
+	runs map[string]*server // by run_id: a stale sentinel can lead back to an old one
+}
+
+// meet returns the server that a new connection leads to, and whether it has
+// taken another's place.
+func (h *history) meet(b *Backend, s sample) (_ *server, replaced bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	previous, met := h.current.Load(), h.runs[s.runID]
+	if met == nil {
+		met = &server{backend: b, runID: s.runID, epoch: s.at, grantsFrom: graceEnd(b, previous, s)}
+		if h.runs == nil {
+			h.runs = map[string]*server{}
+		}
+		h.runs[s.runID] = met
+	}
+	met.observe(s)
+	h.current.Store(met)
+	return met, previous != nil && previous != met
+}
+
+// graceEnd returns when a server met for the first time may grant.
+func graceEnd(b *Backend, previous *server, s sample) time.Time {
+	if b.grace == GraceOff || s.runID == "" || previous == nil && b.grace != GraceAlways {
+		return time.Time{}
+	}
+	startedBy := s.at.Add(-max(s.uptime-time.Second, 0)) // uptime is in whole seconds
+	end := startedBy.Add(b.ttl)
+	if previous == nil {
+		return end
+	}
+	previous.mu.Lock()
+	defer previous.mu.Unlock()
+	if promoted := s.formerReplID == previous.replID && startedBy.Before(previous.seenAt); promoted || end.Before(previous.grantsFrom) {
+		return previous.grantsFrom // a replica knows no more than its master did
+	}
+	return end
+}
+
+// server is one run of one Redis process.
+type server struct {
+	backend    *Backend
+	runID      string
+	grantsFrom time.Time
+
+	epoch       time.Time
+	timeAtEpoch atomic.Int64 // its clock, in microseconds, and never ahead of the truth
+	replicas    atomic.Int64 // N
+	cannotWait  atomic.Bool
+
+	mu         sync.Mutex
+	seenAt     time.Time
+	replID     string
+	fewerSince time.Time // since when every sample has shown fewer than N
+	mostSince  int       // the most that any of those samples has shown
+}
+
+// setTime notes what the server's clock said at some moment before now.
+func (s *server) setTime(micros int64, now time.Time) {
+	s.timeAtEpoch.Store(micros - now.Sub(s.epoch).Microseconds())
+}
+
+func (s *server) timeAt(t time.Time) int64 {
+	return s.timeAtEpoch.Load() + t.Sub(s.epoch).Microseconds()
+}
+
+// acks returns N.
+func (s *server) acks() int {
+	switch {
+	case s.backend.fixedReplicas:
+		return s.backend.replicas
+	case s.cannotWait.Load():
+		return 0
+	}
+	return int(s.replicas.Load())
+}
+
+// observe raises N at once, and notes for how long it has been too high.
+func (s *server) observe(sample sample) {
+	s.setTime(sample.serverTime, sample.at)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seenAt = sample.at
+	switch {
+	case sample.replID != s.replID || sample.replicas >= int(s.replicas.Load()):
+		s.replID, s.fewerSince = sample.replID, time.Time{}
+		s.replicas.Store(int64(sample.replicas))
+	case s.fewerSince.IsZero():
+		s.fewerSince, s.mostSince = sample.at, sample.replicas
+	default:
+		s.mostSince = max(s.mostSince, sample.replicas)
+	}
+}
+
+// reconsider lowers N if it has been too high for a whole window.
+func (s *server) reconsider(ctx context.Context, sentinels *sentinels) {
+	window := addressWindow
+	if sentinels != nil {
+		window = sentinelWindow
+	}
+	s.mu.Lock()
+	since, seenAt := s.fewerSince, s.seenAt
+	s.mu.Unlock()
+	if s.backend.fixedReplicas || since.IsZero() || seenAt.Sub(since) < window || sentinels != nil && !sentinels.vouchFor(ctx, s.runID) {
+		return
+	}
+	s.mu.Lock()
+	lowered, replicas := s.fewerSince.Equal(since), s.mostSince
+	if lowered {
+		s.fewerSince = time.Time{}
+		s.replicas.Store(int64(replicas))
+	}
+	s.mu.Unlock()
+	if lowered {
+		s.backend.logger.Warn("distlock: a Redis replica is gone or behind, and grants no longer wait for it", "replicas", replicas)
+	}
+}
+
+// holdBack fails the claims among ops during the restart grace, and returns the rest.
+func (s *server) holdBack(ops []op) []op {
+	if s.grantsFrom.IsZero() || !time.Now().Before(s.grantsFrom) {
+		return ops
+	}
+	err := fmt.Errorf("Redis has restarted and may have forgotten locks that are still held, so it grants none for another %v (see restart_grace)", //nolint:staticcheck // a proper name
+		time.Until(s.grantsFrom).Round(100*time.Millisecond))
+	rest := ops[:0]
+	for _, o := range ops {
+		if o.verb.claims() {
+			o.asker.answer(&o, result{err: err})
+		} else {
+			rest = append(rest, o)
+		}
+	}
+	return rest
+}
+
+// judgeAcks returns why the replicas may not have what was just written, or nil.
+func (s *server) judgeAcks(wanted int, wait *redis.IntCmd) error {
+	if wanted == 0 {
+		return nil
+	}
+	if wait == nil {
+		return errNotWaited
+	}
+	got, err := wait.Result()
+	switch {
+	case isDenied(err) && s.backend.fixedReplicas:
+		return fmt.Errorf("%w: replicas=%d needs the WAIT command: %s", driver.ErrRefused, wanted, err.Error())
+	case isDenied(err):
+		s.backend.warnOnce("Redis does not allow WAIT, so a failover can admit a second holder", "cause", err)
+		s.cannotWait.Store(true)
+		return nil
+	case err != nil:
+		return err
+	case got < int64(wanted):
+		return fmt.Errorf("%d of %d replicas acknowledged in time", got, wanted)
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package redislock_test
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"go.uber.org/goleak"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends/redislock"
+	"github.com/distlock/distlock/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	redis.SetLogger(&logging.VoidLogger{})
+	goleak.VerifyTestMain(m)
+}
+
+// patience bounds whatever must happen, on a machine that may be very busy.
+const patience = 40 * time.Second
+
+// process is one instance of an application.
+type process struct {
+	*distlock.Locker
+	backend *redislock.Backend
+	log     *logBuffer
+}
+
+func open(t *testing.T, url string, params ...string) process {
+	t.Helper()
+	log := new(logBuffer)
+	backend, err := redislock.Open(t.Context(), testserver.WithParams(url, params...), redislock.Logger(log.logger()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return adopt(t, backend, log)
+}
+
+func lend(t *testing.T, client redis.UniversalClient, opts ...redislock.Option) process {
+	t.Helper()
+	t.Cleanup(func() { _ = client.Close() })
+	log := new(logBuffer)
+	return adopt(t, redislock.New(client, append(opts, redislock.Logger(log.logger()))...), log)
+}
+
+func adopt(t *testing.T, backend *redislock.Backend, log *logBuffer) process {
+	t.Helper()
+	t.Cleanup(func() { _ = backend.Close() })
+	return process{distlock.New(backend, distlock.Logger(log.logger()), distlock.DefaultWait(patience)), backend, log}
+}
+
+func (p process) hold(t *testing.T, key distlock.Key, opts ...distlock.Option) *distlock.Lock {
+	t.Helper()
+	lock, err := p.Acquire(context.Background(), key, opts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = lock.Release() })
+	return lock
+}
+
+func (p process) enter(key distlock.Key, opts ...distlock.Option) error {
+	return p.Do(context.Background(), key, func(context.Context) error { return nil }, opts...)
+}
+
+// queue starts a call, and returns once Redis counts n waiters.
+func (p process) queue(t *testing.T, key distlock.Key, n int, opts ...distlock.Option) <-chan error {
+	t.Helper()
+	done := make(chan error, 1)
+	go func() { done <- p.enter(key, opts...) }()
+	eventually(t, "the waiter is queued", func() bool {
+		status, err := p.Status(t.Context(), key)
+		return err == nil && status.Waiting == n
+	})
+	return done
+}
+
+func eventually(t *testing.T, what string, ok func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !ok(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("never happened: %s", what)
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func tokenOf(t *testing.T, lock *distlock.Lock, key distlock.Key) int64 {
+	t.Helper()
+	token, err := distlock.Token(lock.Context(), key)
+	must(t, err)
+	return token
+}
+
+func isEmpty(server *testserver.Redis) func() bool {
+	return func() bool { return server.Do("dbsize").Val() == int64(0) }
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logBuffer) count(text string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(l.text.String(), text)
+}

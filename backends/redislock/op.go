@@ -1,0 +1,114 @@
+package redislock
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/backends/driver"
+)
+
+// verb is what an operation asks of the script.
+type verb byte
+
+const (
+	verbFirst     verb = 'f' // a ticket's first claim: queue it, and grant it if its time has come
+	verbClaim     verb = 'c' // the same, later
+	verbTry       verb = 't' // grant it now, or leave nothing
+	verbHeartbeat verb = 'h' // a claim that nobody awaits, which shows that the owner lives
+	verbRenew     verb = 'r'
+	verbRelease   verb = 'x'
+	verbKeep      verb = 'k' // let a granted ticket expire after the given time
+	verbStray     verb = 's' // release a ticket that its owner has forgotten, unless it is kept
+	verbBreak     verb = 'b'
+)
+
+func (v verb) claims() bool {
+	return v == verbFirst || v == verbClaim || v == verbTry || v == verbHeartbeat
+}
+
+// needsAck reports whether the operation counts only once replicas have it.
+func (v verb) needsAck() bool {
+	return v == verbFirst || v == verbClaim || v == verbTry || v == verbRenew || v == verbKeep
+}
+
+// outcome is the script's answer to an operation.
+type outcome byte
+
+const (
+	outcomeGranted outcome = 'G'
+	outcomeQueued  outcome = 'Q' // it was not in the queue, and now is
+	outcomeWaiting outcome = 'W'
+	outcomeDone    outcome = 'D'
+	outcomeNone    outcome = 'N' // the ticket does not hold the lock, and is not queued
+	outcomeBroken  outcome = 'B'
+	outcomeLate    outcome = 'L'
+	outcomeError   outcome = 'E'
+)
+
+// op is one operation on one lock.
+type op struct {
+	key, ticket string
+	duration    time.Duration
+	followers   int32
+	verb        verb
+	redirects   uint8
+	asking      bool // it follows an ASK redirection
+	doubtful    bool // an earlier copy got no reply, and may have run or may yet
+	asker       asker
+}
+
+// asker gets an operation's result, exactly once.
+type asker interface {
+	answer(o *op, r result)
+}
+
+// result is what became of an operation.
+type result struct {
+	outcome    outcome
+	err        error
+	unacked    error     // why replicas may not have it
+	sent       time.Time // zero if it never left
+	roundTrip  time.Duration
+	serverTime int64 // in microseconds
+}
+
+// askerFunc is an asker that is not a ticket.
+type askerFunc func(result)
+
+func (f askerFunc) answer(_ *op, r result) { f(r) }
+
+var errLate = errors.New("the request reached Redis too late")
+
+func fail(ops []op, r result) {
+	for i := range ops {
+		ops[i].asker.answer(&ops[i], r)
+	}
+}
+
+// isReply reports whether err came from a server that is there and talking.
+func isReply(err error) bool {
+	_, ok := errors.AsType[redis.Error](err)
+	return ok
+}
+
+func isUnknownCommand(err error) bool {
+	return redis.HasErrorPrefix(err, "unknown command") || redis.HasErrorPrefix(err, "unknown subcommand") || redis.HasErrorPrefix(err, "Unknown subcommand")
+}
+
+// isDenied reports whether the server will never run a command for this user.
+func isDenied(err error) bool { return redis.IsPermissionError(err) || isUnknownCommand(err) }
+
+// classify marks the errors that trying again cannot mend.
+func classify(err error) error {
+	// Redis quotes an unknown command's arguments, which for AUTH is a password.
+	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
+	if isDenied(err) || redis.IsAuthError(err) ||
+		strings.Contains(text, "WRONGTYPE") || strings.Contains(text, "The user executing the script") || strings.Contains(text, "ACL failure") {
+		return fmt.Errorf("%w by Redis: %s", driver.ErrRefused, text)
+	}
+	return err
+}

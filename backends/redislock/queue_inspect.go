@@ -1,0 +1,140 @@
+package redislock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/backends/driver"
+)
+
+// The bounds of the ranges of scores in queue.lua.
+const (
+	waiterScores   = 1e15
+	followerScores = 1e10
+	tokenDigits    = 16
+	scanStep       = 1000
+)
+
+var errNotALock = errors.New("the key holds something other than a lock")
+
+func (l *queueLayout) status(ctx context.Context, lock string) (driver.Status, error) {
+	key := l.key(lock)
+	for {
+		kind, err := l.backend.client.Type(ctx, key).Result()
+		var status driver.Status
+		switch {
+		case err != nil || kind == "none":
+		case kind == "string":
+			status, err = l.loneStatus(ctx, key)
+		case kind == "zset":
+			status, err = l.queueStatus(ctx, key)
+		default:
+			err = errNotALock
+		}
+		if !errors.Is(err, redis.Nil) && !redis.HasErrorPrefix(err, "WRONGTYPE") {
+			return status, err
+		}
+		// The key changed its form between two reads.
+	}
+}
+
+func (l *queueLayout) loneStatus(ctx context.Context, key string) (driver.Status, error) {
+	value, err := l.backend.client.Get(ctx, key).Result()
+	if err != nil {
+		return driver.Status{}, err
+	}
+	split := min(tokenDigits, len(value))
+	token, err := strconv.ParseInt(value[:split], 10, 64)
+	t, ok := parseTicket(value[split:])
+	if err != nil || !ok {
+		return driver.Status{}, errNotALock
+	}
+	return driver.Status{Holders: []driver.Holder{t.holder(token)}}, nil
+}
+
+func (t storedTicket) holder(token int64) driver.Holder {
+	return driver.Holder{Process: t.process, Mode: t.mode, Token: token, Since: time.UnixMicro(token)}
+}
+
+// queueStatus reads the set in steps, so a long queue does not block the server.
+func (l *queueLayout) queueStatus(ctx context.Context, key string) (driver.Status, error) {
+	master, err := l.backend.topology.masterOf(ctx, key)
+	if err != nil {
+		return driver.Status{}, err
+	}
+	now, err := master.Time(ctx).Result()
+	if err != nil {
+		return driver.Status{}, err
+	}
+	scores := map[string]float64{}
+	scan := l.backend.client.ZScan(ctx, key, 0, "", scanStep).Iterator()
+	for scan.Next(ctx) {
+		if member := scan.Val(); scan.Next(ctx) {
+			scores[member], _ = strconv.ParseFloat(scan.Val(), 64)
+		}
+	}
+	return describeQueue(scores, float64(now.UnixMilli())), scan.Err()
+}
+
+// describeQueue leaves out who has expired, as the next operation will.
+func describeQueue(scores map[string]float64, now float64) (status driver.Status) {
+	for member, score := range scores {
+		t, ok := parseTicket(member)
+		if !ok || strings.ContainsAny(member[:1], "+<!=#") || score < now || score > waiterScores && -scores["@"+t.owner] < now {
+			continue
+		}
+		status.Waiting += int(max(scores["+"+member]-followerScores, 0))
+		token, claimed := scores["#"+member]
+		if !claimed {
+			status.Waiting++
+			continue
+		}
+		holder := t.holder(int64(-token))
+		_, holder.Kept = scores["="+member]
+		_, holder.Broken = scores["!"+member]
+		status.Holders = append(status.Holders, holder)
+	}
+	slices.SortFunc(status.Holders, func(a, b driver.Holder) int { return cmp.Compare(a.Token, b.Token) })
+	return status
+}
+
+func (l *queueLayout) list(ctx context.Context, prefix string) ([]string, error) {
+	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+	pattern := l.keysPrefix + literal.Replace(l.escaper.Replace(prefix)) + "*}"
+	var mu sync.Mutex
+	var locks []string
+	err := l.backend.topology.forEachMaster(ctx, func(ctx context.Context, m *master) error {
+		scan := m.client.Scan(ctx, 0, pattern, scanStep).Iterator()
+		for scan.Next(ctx) {
+			key := scan.Val()
+			if lock, err := url.PathUnescape(key[len(l.keysPrefix) : len(key)-1]); err == nil && lock != "" {
+				mu.Lock()
+				locks = append(locks, lock)
+				mu.Unlock()
+			}
+		}
+		return scan.Err()
+	})
+	return locks, err
+}
+
+func (l *queueLayout) breakHolders(ctx context.Context, lock string) error {
+	done := make(chan error, 1)
+	l.backend.topology.submit(op{key: l.key(lock), verb: verbBreak, asker: askerFunc(func(r result) { done <- r.err })})
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("no answer from Redis: %w", ctx.Err())
+	}
+}

@@ -1,0 +1,148 @@
+// Package redislock keeps locks in Redis: one server, a master with replicas,
+// Sentinel or Cluster. It needs Redis 6.2 or later, or Valkey.
+//
+// Operations that arrive while a request is in flight go together in one script
+// call, and waiters are woken by pub/sub. By default a grant counts only once the
+// master's replicas have it, and a server seen to restart grants nothing for one
+// lease, so that neither a failover nor a restart admits a second holder.
+package redislock
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/backends/driver"
+)
+
+// Backend is a store of locks in Redis.
+type Backend struct {
+	config
+	client     redis.UniversalClient
+	ownsClient bool
+	layout     layout
+	topology   topology
+	owner      string // names this Backend in its tickets, and its wake-up channel
+	process    string // " <pid> <host>", the end of each ticket
+
+	life      context.Context //nolint:containedctx // the life of the background goroutines
+	stop      context.CancelFunc
+	running   sync.WaitGroup
+	closeOnce sync.Once
+	warned    sync.Map // the warnings that have been logged
+
+	mu        sync.Mutex // guards what follows, and every ticket
+	tickets   map[uint64]*ticket
+	lastID    uint64
+	waits     map[string]*waitList
+	releasing int
+	closed    bool
+}
+
+var _ driver.Backend = (*Backend)(nil)
+
+// New returns a Backend on the application's own client, which it never closes.
+// It does not wait for the server. While busy it keeps a few of the client's
+// connections for each master, and never more than half of the pool.
+//
+// client must be a *redis.Client, failover clients included, or a
+// *redis.ClusterClient. New panics on any other, since a Ring or MultiDBClient
+// moves keys between servers, and on an option that makes no sense.
+func New(client redis.UniversalClient, opts ...Option) *Backend {
+	c, err := configure(opts)
+	if err != nil {
+		panic(fmt.Errorf("distlock: redislock.New: %w", err))
+	}
+	return start(client, c, nil)
+}
+
+func start(client redis.UniversalClient, c config, sentinels *sentinels) *Backend {
+	process := driver.ThisProcess()
+	b := &Backend{
+		config:  c,
+		client:  client,
+		owner:   rand.Text()[:16],
+		process: " " + strconv.Itoa(process.PID) + " " + strings.Join(strings.Fields(process.Host), "-"),
+		tickets: map[uint64]*ticket{},
+		waits:   map[string]*waitList{},
+	}
+	b.life, b.stop = context.WithCancel(context.Background())
+	if c.redisson {
+		b.layout = newRedissonLayout(b)
+	} else {
+		b.layout = newQueueLayout(b)
+	}
+	switch client := client.(type) {
+	case *redis.Client:
+		b.topology = newMaster(b, client, &history{sentinels: sentinels}, nil)
+	case *redis.ClusterClient:
+		b.topology = newCluster(b, client)
+	default:
+		panic(fmt.Sprintf("distlock: redislock.New needs a *redis.Client or a *redis.ClusterClient, not a %T: a lock must stay on one master", client))
+	}
+	b.topology.start()
+	b.layout.start()
+	b.running.Go(b.keepWaitersAlive)
+	return b
+}
+
+// topology takes operations to the master that has their key.
+type topology interface {
+	start()
+	// submit answers o, sooner or later. It does not block.
+	submit(o op)
+	// masterOf returns the client for a key's master.
+	masterOf(ctx context.Context, key string) (*redis.Client, error)
+	// forEachMaster may call fn from several goroutines at once.
+	forEachMaster(ctx context.Context, fn func(context.Context, *master) error) error
+	close()
+}
+
+// closeGrace is how long Close waits for releases in flight.
+const closeGrace = time.Second
+
+// Close implements driver.Backend. Locks still held end with ErrLost, and stay in
+// Redis until their leases end: call Locker.Shutdown first.
+func (b *Backend) Close() (err error) {
+	b.closeOnce.Do(func() {
+		b.endTickets()
+		for deadline := time.Now().Add(closeGrace); b.isReleasing() && time.Now().Before(deadline); {
+			time.Sleep(time.Millisecond)
+		}
+		b.stop()
+		if b.ownsClient {
+			err = b.client.Close() // also ends any I/O that a silent server holds up
+		}
+		b.running.Wait()
+		b.topology.close()
+	})
+	return err
+}
+
+func (b *Backend) isReleasing() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.releasing > 0
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (b *Backend) warnOnce(message string, args ...any) {
+	if _, warned := b.warned.LoadOrStore(message, struct{}{}); !warned {
+		b.logger.Warn("distlock: "+message, args...)
+	}
+}

@@ -1,0 +1,147 @@
+package redislock
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	redissonChannels = "redisson_lock__channel:"
+	// headStart lets those who were already listening win the lock from which a
+	// new waiter stood back.
+	headStart = 3 * time.Millisecond
+)
+
+func redissonChannel(lock string) string {
+	if strings.Contains(lock, "{") {
+		return redissonChannels + lock
+	}
+	return redissonChannels + "{" + lock + "}"
+}
+
+// lockChannels listens on Redisson's channel of each lock that has a waiter. On a
+// Cluster, Redisson publishes only on the lock's shard, so each master has its
+// own subscriber, and a channel follows its slot within a second.
+type lockChannels struct {
+	backend *Backend
+	changed signal
+
+	mu          sync.Mutex
+	subscribers map[*redis.Client]*masterSubscriber
+}
+
+type masterSubscriber struct {
+	*subscriber
+	stop context.CancelFunc
+}
+
+func newLockChannels(b *Backend) *lockChannels {
+	return &lockChannels{backend: b, changed: newSignal(), subscribers: map[*redis.Client]*masterSubscriber{}}
+}
+
+func (c *lockChannels) start() { c.backend.running.Go(c.follow) }
+
+// waitsChanged also has a new waiter try again soon: it may have stood back for
+// this Backend's own subscription, which then brings no confirmation.
+func (c *lockChannels) waitsChanged(newcomer *ticket) {
+	c.changed.raise()
+	if newcomer != nil {
+		time.AfterFunc(headStart, func() { newcomer.request(verbHeartbeat) })
+	}
+}
+
+func (c *lockChannels) isDeaf() bool {
+	return slices.ContainsFunc(c.all(), func(s *subscriber) bool { return s.deaf.Load() })
+}
+
+func (c *lockChannels) masterChanged() {
+	for _, s := range c.all() {
+		s.reconnect()
+	}
+}
+
+func (c *lockChannels) all() (all []*subscriber) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.subscribers {
+		all = append(all, s.subscriber)
+	}
+	return all
+}
+
+func (c *lockChannels) follow() {
+	ticks := time.NewTicker(time.Second)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-c.backend.life.Done():
+			return
+		case <-c.changed:
+			c.assign(false)
+		case <-ticks.C:
+			c.assign(true)
+		}
+	}
+}
+
+// assign gives each master's subscriber the channels of the locks waited for there.
+func (c *lockChannels) assign(retireIdle bool) {
+	b := c.backend
+	ctx, cancel := context.WithTimeout(b.life, b.requestTimeout())
+	defer cancel()
+	channels := map[*redis.Client][]string{}
+	for _, t := range b.oldestWaiters() {
+		if client, err := b.topology.masterOf(ctx, t.Lock); err == nil {
+			channels[client] = append(channels[client], redissonChannel(t.Lock))
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for client := range channels {
+		if c.subscribers[client] == nil {
+			c.subscribers[client] = c.subscribe(client)
+		}
+	}
+	for client, s := range c.subscribers {
+		if s.listenTo(channels[client]...); retireIdle && channels[client] == nil {
+			s.stop()
+			delete(c.subscribers, client)
+		}
+	}
+}
+
+func (c *lockChannels) subscribe(client *redis.Client) *masterSubscriber {
+	b := c.backend
+	s := newSubscriber(b, client,
+		func(channel, _ string) { c.wake(channel) },
+		func(channel string) { time.AfterFunc(headStart, func() { c.wake(channel) }) })
+	ctx, stop := context.WithCancel(b.life)
+	b.running.Go(func() {
+		_, isCluster := b.client.(*redis.ClusterClient)
+		s.sharded = isCluster && !isUnknownCommand(client.PubSubShardNumSub(ctx).Err()) // since Redis 7
+		s.run(ctx)
+	})
+	return &masterSubscriber{s, stop}
+}
+
+// wake has the oldest waiter race for a channel's lock. "a" and "{a}" share one.
+func (c *lockChannels) wake(channel string) {
+	b := c.backend
+	tagged := strings.TrimPrefix(channel, redissonChannels)
+	for _, lock := range []string{tagged, strings.TrimSuffix(strings.TrimPrefix(tagged, "{"), "}")} {
+		var oldest *ticket
+		b.mu.Lock()
+		if waits := b.waits[lock]; waits != nil {
+			oldest = waits.Front()
+		}
+		b.mu.Unlock()
+		if oldest != nil {
+			oldest.request(verbClaim)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package redislock
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// sentinels asks a master's sentinels whether it is still the master. It is rare
+// enough to open its connections each time.
+type sentinels struct {
+	options *redis.FailoverOptions
+}
+
+// opinion is one sentinel's answer.
+type opinion struct {
+	id     string
+	master map[string]string
+	peers  []string
+}
+
+// vouchFor reports whether a majority of all sentinels answer, and each of those
+// names this run as the master, with no failover under way.
+func (s *sentinels) vouchFor(ctx context.Context, runID string) bool {
+	// The URL may list only some sentinels, and by other names than they use.
+	opinions := s.ask(ctx, s.options.SentinelAddrs)
+	if len(opinions) > 0 {
+		opinions = append(opinions, s.ask(ctx, opinions[0].peers)...)
+	}
+	agreeing, total := map[string]struct{}{}, 1
+	for _, o := range opinions {
+		if o.master["runid"] != runID || strings.Contains(o.master["flags"], "failover_in_progress") || strings.Contains(o.master["flags"], "_down") {
+			return false
+		}
+		others, _ := strconv.Atoi(o.master["num-other-sentinels"])
+		agreeing[o.id], total = struct{}{}, max(total, others+1)
+	}
+	return len(agreeing) > total/2
+}
+
+func (s *sentinels) ask(ctx context.Context, addrs []string) (opinions []opinion) {
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for _, addr := range addrs {
+		asking.Go(func() {
+			if o, err := s.askOne(ctx, addr); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				opinions = append(opinions, o)
+			}
+		})
+	}
+	asking.Wait()
+	return opinions
+}
+
+func (s *sentinels) askOne(ctx context.Context, addr string) (opinion, error) {
+	client := redis.NewSentinelClient(&redis.Options{
+		Addr: addr, Username: s.options.SentinelUsername, Password: s.options.SentinelPassword, TLSConfig: s.options.TLSConfig,
+		Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1,
+	})
+	defer client.Close() //nolint:errcheck // nothing is left to lose
+	id := redis.NewStringCmd(ctx, "sentinel", "myid")
+	if err := client.Process(ctx, id); err != nil {
+		return opinion{}, err
+	}
+	master, err := client.Master(ctx, s.options.MasterName).Result()
+	if err != nil {
+		return opinion{}, err
+	}
+	peers, err := client.Sentinels(ctx, s.options.MasterName).Result()
+	o := opinion{id: id.Val(), master: master}
+	for _, peer := range peers {
+		o.peers = append(o.peers, net.JoinHostPort(peer["ip"], peer["port"]))
+	}
+	return o, err
+}

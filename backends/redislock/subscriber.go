@@ -1,0 +1,175 @@
+package redislock
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/internal/backoff"
+)
+
+const (
+	pingPeriod = time.Second
+	// deniedPause spaces out attempts that would each add to the ACL log.
+	deniedPause = 30 * time.Second
+)
+
+var errResubscribe = errors.New("the subscription may be on the wrong server, or dead")
+
+// subscriber keeps one connection subscribed to a changing set of channels.
+//
+// go-redis's Channel drops messages, and its health check never waits for its
+// PONG, so the loop is our own. Messages are only hints: whatever was published
+// before a confirmation is made up for by onSubscribed.
+type subscriber struct {
+	backend      *Backend
+	client       redis.UniversalClient
+	sharded      bool // listen on the sharded channel of each name too
+	onMessage    func(channel, payload string)
+	onSubscribed func(channel string)
+
+	deaf    atomic.Bool
+	stale   atomic.Bool
+	wanted  atomic.Pointer[map[string]struct{}]
+	changed signal
+}
+
+func newSubscriber(b *Backend, client redis.UniversalClient, onMessage func(channel, payload string), onSubscribed func(channel string)) *subscriber {
+	s := &subscriber{backend: b, client: client, onMessage: onMessage, onSubscribed: onSubscribed, changed: newSignal()}
+	s.listenTo()
+	return s
+}
+
+// listenTo replaces the set of channels, without blocking.
+func (s *subscriber) listenTo(channels ...string) {
+	wanted := make(map[string]struct{}, len(channels))
+	for _, channel := range channels {
+		wanted[channel] = struct{}{}
+	}
+	s.wanted.Store(&wanted)
+	s.changed.raise()
+}
+
+// reconnect replaces the connection. After a Sentinel switch, go-redis leaves it
+// on the old master.
+func (s *subscriber) reconnect() {
+	s.stale.Store(true)
+	s.changed.raise()
+}
+
+func (s *subscriber) run(ctx context.Context) {
+	for failures := 1; ctx.Err() == nil; failures++ {
+		began := time.Now()
+		err := s.listen(ctx)
+		s.deaf.Store(true)
+		if time.Since(began) > pingPeriod {
+			failures = 0
+		}
+		pause := backoff.Delay(failures)
+		if isDenied(err) {
+			s.backend.warnOnce("Redis does not allow the wake-up channel, so waiters poll", "cause", classify(err))
+			pause = deniedPause
+		}
+		sleep(ctx, pause)
+	}
+}
+
+// listen serves one connection until it fails.
+func (s *subscriber) listen(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var receiver sync.WaitGroup
+	defer receiver.Wait()
+	defer cancel(nil)
+	pubsub := s.client.Subscribe(ctx)
+	defer pubsub.Close() //nolint:errcheck // it only ends the receiver
+
+	s.stale.Store(false)
+	subscribed := map[string]struct{}{}
+	if err := s.reconcile(ctx, pubsub, subscribed); err != nil {
+		return err
+	}
+	var unanswered atomic.Int32
+	receiver.Go(func() { cancel(s.receive(ctx, pubsub, &unanswered)) })
+	pings := time.NewTicker(pingPeriod)
+	defer pings.Stop()
+	for {
+		var err error
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-s.changed:
+			err = s.reconcile(ctx, pubsub, subscribed)
+		case <-pings.C:
+			if err = pubsub.Ping(ctx); unanswered.Add(1) > 2 {
+				err = errResubscribe
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *subscriber) receive(ctx context.Context, pubsub *redis.PubSub, unanswered *atomic.Int32) error {
+	for {
+		received, err := pubsub.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		unanswered.Store(0)
+		s.deaf.Store(false)
+		switch received := received.(type) {
+		case *redis.Message:
+			s.onMessage(received.Channel, received.Payload)
+		case *redis.Subscription:
+			if received.Kind == "subscribe" {
+				s.onSubscribed(received.Channel)
+			}
+		}
+	}
+}
+
+// reconcile brings the connection's channels into line with those wanted.
+func (s *subscriber) reconcile(ctx context.Context, pubsub *redis.PubSub, subscribed map[string]struct{}) error {
+	if s.stale.Load() {
+		return errResubscribe
+	}
+	wanted := *s.wanted.Load()
+	var err error
+	for channel := range subscribed {
+		if _, ok := wanted[channel]; !ok && err == nil {
+			if err = pubsub.Unsubscribe(ctx, channel); err == nil && s.sharded {
+				err = pubsub.SUnsubscribe(ctx, channel)
+			}
+		}
+	}
+	for channel := range wanted {
+		if _, ok := subscribed[channel]; ok || err != nil {
+			continue
+		}
+		if s.sharded { // first, so that the plain confirmation covers both
+			err = pubsub.SSubscribe(ctx, channel)
+		}
+		err = errors.Join(err, pubsub.Subscribe(ctx, channel))
+	}
+	clear(subscribed)
+	maps.Copy(subscribed, wanted)
+	return err
+}
+
+// signal wakes one goroutine, and is remembered if it is busy.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
