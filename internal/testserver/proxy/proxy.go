@@ -1,8 +1,8 @@
 // Package proxy puts a faulty TCP link between a client and a test server. It
 // runs Toxiproxy in this process.
 //
-// Faults add up and last until Heal. They apply to open connections and to new
-// ones. The methods are safe for concurrent use.
+// Faults add up and last until Heal. All but Stall apply to open connections
+// and to new ones. The methods are safe for concurrent use.
 package proxy
 
 import (
@@ -89,6 +89,10 @@ func (p *Proxy) DelayRequests(d time.Duration) { p.requests.set(func(f *fault) {
 
 // DelayReplies delivers each reply d late.
 func (p *Proxy) DelayReplies(d time.Duration) { p.replies.set(func(f *fault) { f.delay = d }) }
+
+// Stall holds up requests on the connections that are open now, and on no later
+// ones, so that a client's second attempt overtakes its first.
+func (p *Proxy) Stall() { p.requests.set(func(f *fault) { f.stalled = time.Now() }) }
 
 // Heal ends every fault. Delayed traffic is delivered at once, and connections
 // that lost any are closed.

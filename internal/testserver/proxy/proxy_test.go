@@ -58,6 +58,17 @@ func TestDelayedRequestOutlivesItsSender(t *testing.T) {
 	expect(t, server, nil)
 }
 
+func TestStalledRequestArrivesAtHeal(t *testing.T) {
+	link, client, server := connect(t)
+	send(client)
+	expect(t, server, nil)
+	link.Stall()
+	send(client)
+	expect(t, server, os.ErrDeadlineExceeded)
+	link.Heal()
+	expect(t, server, nil)
+}
+
 func TestDroppedReplyEndsItsConnectionAtHeal(t *testing.T) {
 	link, client, server := connect(t)
 	link.DropReplies()

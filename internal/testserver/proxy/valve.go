@@ -25,6 +25,7 @@ type valve struct {
 type fault struct {
 	discard bool
 	delay   time.Duration
+	stalled time.Time // connections opened before this are held up
 }
 
 // fitValve must be called before link starts.
@@ -58,11 +59,12 @@ func (*valve) GetBufferSize() int { return 1024 }
 
 // Pipe carries one connection's chunks until it ends or has lost one.
 func (v *valve) Pipe(stub *toxics.ToxicStub) {
+	opened := time.Now()
 	var drain sync.WaitGroup
 	defer drain.Wait()
 	defer stub.Close()
 	for chunk := range stub.Input {
-		if !v.pass(chunk, stub.Output) {
+		if !v.pass(chunk, opened, stub.Output) {
 			drain.Go(func() {
 				for range stub.Input { //nolint:revive // Discarding is the point.
 				}
@@ -81,11 +83,14 @@ func (v *valve) Pipe(stub *toxics.ToxicStub) {
 }
 
 // pass reports whether it delivered chunk.
-func (v *valve) pass(chunk *stream.StreamChunk, output chan<- *stream.StreamChunk) bool {
+func (v *valve) pass(chunk *stream.StreamChunk, opened time.Time, output chan<- *stream.StreamChunk) bool {
 	for fault, changed := v.get(); !fault.discard; fault, changed = v.get() {
 		out, due := output, (<-chan time.Time)(nil)
 		if early := fault.delay - time.Since(chunk.Timestamp); early > 0 {
 			out, due = nil, time.After(early)
+		}
+		if opened.Before(fault.stalled) {
+			out = nil
 		}
 		select {
 		case out <- chunk:
