@@ -19,6 +19,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/keyfunc"
+	"github.com/distlock/distlock/middleware/internal/fault"
 )
 
 // Option configures an interceptor.
@@ -126,9 +127,7 @@ func (i *interceptor) run(ctx context.Context, m *method, req any, handle func(c
 	if ran && !errors.Is(err, distlock.ErrLost) && !isBareRefusal(own) {
 		return err
 	}
-	if isMistake(err) {
-		i.locker.Logger().ErrorContext(ctx, "distlock: a guard is miswired, which is a mistake in the program", "method", m.name, "error", err)
-	}
+	m.faults.Report(ctx, i.locker.Logger(), m.name, err)
 	setPushback(ctx, ran, err)
 	return i.onError(ctx, err)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/keyfunc"
+	"github.com/distlock/distlock/middleware/internal/fault"
 )
 
 // method is the guard of one gRPC method.
@@ -25,6 +26,8 @@ type method struct {
 	// key takes a nil request from a stream that has received none.
 	key        func(ctx context.Context, req any) distlock.Key
 	newRequest func() any // nil if the request's type is not known
+
+	faults fault.Log
 }
 
 // Method guards one method, named as in "/shop.v1.Shop/Buy", with the lock that

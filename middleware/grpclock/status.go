@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/distlock/distlock"
-	"github.com/distlock/distlock/keyfunc"
+	"github.com/distlock/distlock/middleware/internal/fault"
 )
 
 const (
@@ -39,7 +39,7 @@ func Status(err error) *status.Status {
 		return status.New(codes.Unknown, "distlock: the lock was lost while the call ran, so it may or may not have taken effect")
 	}
 	switch own, hasStatus := status.FromError(err); {
-	case isMistake(err):
+	case fault.IsMistake(err):
 		return status.New(codes.Internal, "distlock: the method's guard is miswired")
 	case errors.Is(err, distlock.ErrInvalidKey):
 		return status.Newf(codes.InvalidArgument, "%.400s", err)
@@ -91,9 +91,4 @@ func isBareRefusal(err error) bool {
 	}
 	_, hasStatus := status.FromError(err)
 	return !hasStatus
-}
-
-// isMistake reports whether err is the program's fault, which no retry will mend.
-func isMistake(err error) bool {
-	return errors.Is(err, distlock.ErrInvalidOption) || errors.Is(err, distlock.ErrUpgrade) || errors.Is(err, keyfunc.ErrMiswired)
 }

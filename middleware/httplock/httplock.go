@@ -12,6 +12,7 @@
 package httplock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/keyfunc"
+	"github.com/distlock/distlock/middleware/internal/fault"
 )
 
 // Guard returns middleware that runs a handler while holding the lock that key
@@ -61,7 +63,7 @@ func (m Middleware) Guard(key distlock.KeyFunc[*http.Request], opts ...distlock.
 		case reflect.TypeOf(http.TimeoutHandler(nil, 0, "")):
 			panic("distlock: http.TimeoutHandler returns while its handler still runs, which would free the lock early: put it outside the guard")
 		}
-		return &guard{m.Locker, m.OnError, key, opts, next}
+		return &guard{locker: m.Locker, onError: m.OnError, key: key, opts: opts, next: next}
 	}
 }
 
@@ -71,6 +73,7 @@ type guard struct {
 	key     distlock.KeyFunc[*http.Request]
 	opts    []distlock.Option
 	next    http.Handler
+	faults  fault.Log
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -88,10 +91,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	if isMistake(err) {
-		g.locker.Logger().ErrorContext(r.Context(), "distlock: a guard is miswired, which is a mistake in the program",
-			"method", r.Method, "path", r.URL.Path, "error", err)
-	}
+	g.faults.Report(r.Context(), g.locker.Logger(), cmp.Or(r.Pattern, r.URL.Path), err)
 	g.onError(w, r, err)
 }
 
@@ -101,17 +101,18 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (g *guard) prepare(r *http.Request) distlock.Key {
 	key := g.key(r.Context(), r)
 	if 0 < r.ContentLength && r.ContentLength <= keyfunc.MaxBody && key.Err() == nil {
-		// Middleware that inflates a body may leave its length as it was sent.
-		if _, err := keyfunc.Body(r); err != nil && !isOverMaxBody(err) {
+		if _, err := keyfunc.Body(r); err != nil && !isLeftToHandler(err) {
 			return distlock.InvalidKey(err)
 		}
 	}
 	return key
 }
 
-func isOverMaxBody(err error) bool {
+// isLeftToHandler reports whether a body is unread only because of middleware
+// outside the guard, which has inflated it past its declared length or closed it.
+func isLeftToHandler(err error) bool {
 	tooLarge, ok := errors.AsType[*http.MaxBytesError](err)
-	return ok && tooLarge.Limit == keyfunc.MaxBody
+	return ok && tooLarge.Limit == keyfunc.MaxBody || errors.Is(err, http.ErrBodyReadAfterClose)
 }
 
 // removeUploads deletes the temporary files of a form that was parsed on our copy

@@ -8,7 +8,7 @@ import (
 	"net/http"
 
 	"github.com/distlock/distlock"
-	"github.com/distlock/distlock/keyfunc"
+	"github.com/distlock/distlock/middleware/internal/fault"
 )
 
 // problem is an RFC 9457 document. Its type is about:blank, so its title is the
@@ -58,7 +58,7 @@ func problemFor(err error) problem {
 	case errors.Is(err, distlock.ErrLost):
 		return problem{Status: http.StatusInternalServerError, Code: "lost",
 			Detail: "The lock was lost while the request ran, so it may or may not have taken effect."}
-	case isMistake(err):
+	case fault.IsMistake(err):
 	case errors.Is(err, distlock.ErrInvalidKey):
 		p := problem{Status: http.StatusBadRequest, Code: "invalid_key", Detail: fmt.Sprintf("%.400s", err)}
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
@@ -76,9 +76,4 @@ func problemFor(err error) problem {
 			Detail: "The request was canceled or timed out."}
 	}
 	return problem{Status: http.StatusInternalServerError, Code: "internal", Detail: "The server could not handle the request."}
-}
-
-// isMistake reports whether err is the program's fault, which no retry will mend.
-func isMistake(err error) bool {
-	return errors.Is(err, distlock.ErrInvalidOption) || errors.Is(err, distlock.ErrUpgrade) || errors.Is(err, keyfunc.ErrMiswired)
 }
