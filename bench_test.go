@@ -1,0 +1,97 @@
+package distlock_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends/memlock"
+	"github.com/distlock/distlock/keyfunc"
+)
+
+func TestUncontendedDoAllocatesAtMostEightTimes(t *testing.T) {
+	locks, id := newLocker(memlock.New()), 1000
+	if allocs := testing.AllocsPerRun(1000, func() {
+		id++
+		wantErr(t, locks.Do(context.Background(), Stock.Key(id), nothing), nil)
+	}); allocs > 8 {
+		t.Errorf("got %v allocations", allocs)
+	}
+}
+
+func measure(b *testing.B, name string, call func(ctx context.Context, id int) error) {
+	b.Run(name, func(b *testing.B) {
+		b.ReportAllocs()
+		for id := 1000; b.Loop(); id++ {
+			if err := call(context.Background(), id); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}
+
+func BenchmarkEntryPoints(b *testing.B) {
+	locks := newLocker(memlock.New())
+	wrapped, reflected := distlock.Wrap(locks, byID, double), distlock.WrapArgs(locks, keyfunc.Args(Stock, 0), double)
+	measure(b, "Do", func(ctx context.Context, id int) error { return locks.Do(ctx, Stock.Key(id), nothing) })
+	measure(b, "Wrap", func(ctx context.Context, id int) error { _, err := wrapped(ctx, id); return err })
+	measure(b, "WrapArgs", func(ctx context.Context, id int) error { _, err := reflected(ctx, id); return err })
+	outer, err := locks.Acquire(context.Background(), product)
+	if err != nil {
+		b.Fatal(err)
+	}
+	measure(b, "Reentry", func(context.Context, int) error { return locks.Do(outer.Context(), product, nothing) })
+}
+
+func BenchmarkModes(b *testing.B) {
+	for _, mode := range []struct {
+		name   string
+		option distlock.Option
+	}{
+		{"Exclusive", distlock.Wait(time.Minute)},
+		{"Fair", distlock.Fair()},
+		{"Shared", distlock.Shared()},
+		{"MaxHolders", distlock.MaxHolders(8)},
+		{"Lease", distlock.Lease(time.Minute)},
+	} {
+		for _, callersPerCPU := range []int{1, 1000} {
+			b.Run(fmt.Sprint(mode.name, "/callersPerCPU=", callersPerCPU), func(b *testing.B) {
+				locks := newLocker(memlock.New())
+				b.ReportAllocs()
+				b.SetParallelism(callersPerCPU)
+				b.RunParallel(func(pb *testing.PB) {
+					for pb.Next() {
+						if err := locks.Do(context.Background(), product, nothing, mode.option); err != nil {
+							b.Error(err)
+						}
+					}
+				})
+			})
+		}
+	}
+	locks := newLocker(memlock.New())
+	measure(b, "HoldAtLeast", func(ctx context.Context, id int) error {
+		return locks.Do(ctx, Stock.Key(id), nothing, distlock.HoldAtLeast(time.Millisecond))
+	})
+}
+
+func BenchmarkSets(b *testing.B) {
+	locks := newLocker(memlock.New())
+	for _, size := range []int{2, 50, 1024} {
+		ids := make([]int, size)
+		for i := range ids {
+			ids[i] = i
+		}
+		measure(b, fmt.Sprint("keys=", size), func(ctx context.Context, _ int) error { return locks.Do(ctx, distlock.Each(Stock, ids...), nothing) })
+	}
+}
+
+func BenchmarkKeys(b *testing.B) {
+	large := strings.Repeat("x", 8<<10)
+	measure(b, "Integer", func(_ context.Context, id int) error { return Stock.Key(id).Err() })
+	measure(b, "UUID", func(context.Context, int) error { return Stock.Key("f47ac10b-58cc-4372-a567-0e02b2c3d479").Err() })
+	measure(b, "8KiB", func(context.Context, int) error { return Stock.Key(large).Err() })
+}
