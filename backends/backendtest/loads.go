@@ -93,7 +93,10 @@ func mixedModes(w *world) {
 	book, keys := w.newLedger(), numbered(2)
 	w.crowd(w.openMany(3), 6, 25, func(c caller) error {
 		lease := pick(c.Rand, distlock.Option{}, distlock.Lease(time.Hour))
-		least := pick(c.Rand, distlock.Option{}, distlock.Option{}, distlock.HoldAtLeast(2*time.Millisecond))
+		var least distlock.Option
+		if c.IntN(50) == 0 { // seldom, since waiters may learn of a kept lock's end only by polling
+			least = distlock.HoldAtLeast(2 * time.Millisecond)
+		}
 		return book.do(w.ctx, c.process, keys[c.IntN(2):], anyLimit(c.Rand), c.dawdle, anyOrder(c.Rand), lease, least)
 	})
 }
