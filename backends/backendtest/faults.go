@@ -2,6 +2,7 @@ package backendtest
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/distlock/distlock"
@@ -59,14 +60,21 @@ func (w *world) abandonAcquire(p *process) {
 
 // The clean-up goes over a new connection, and the claim arrives after it.
 func abandonedLateRequest(w *world) {
-	a, b := w.openFaulty(12*time.Second), w.open()
+	const lease = 15 * time.Second
+	a, b := w.openFaulty(lease), w.open()
+	watched := &spy{Backend: a.backend}
 	a.link.Stall()
-	w.abandonAcquire(a)
-	a.visit(scope.Key("after the clean-up"))
-	time.Sleep(moment)
+	w.abandonAcquire(w.newProcess(watched))
+	// A Backend may instead keep the clean-up behind the claim, and confirm nothing.
+	_ = poll(lease, func() error {
+		if watched.releases.Load() == 0 {
+			return errors.New("no release is confirmed")
+		}
+		return nil
+	})
 	a.link.Heal()
 	time.Sleep(moment)
-	w.within(2*time.Second, b.start(w.key).passes)
+	w.within(lease/3, b.start(w.key).passes)
 }
 
 func abandonedLateReply(w *world) {

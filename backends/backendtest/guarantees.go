@@ -194,7 +194,8 @@ func oddNames(w *world) {
 	keys := make([]distlock.Key, len(names))
 	for i, name := range names {
 		keys[i] = distlock.Name(name)
-		a.hold(keys[i], distlock.Wait(patience/2)) // it would be busy if an earlier name were the same lock
+		w.must(a.try(keys[i])) // busy if an earlier name is the same lock
+		a.hold(keys[i])
 	}
 	for _, key := range keys {
 		b.findsBusy(key)

@@ -60,10 +60,13 @@ func followsTheModel(w *world) {
 		for _, holder := range queue[:holders] {
 			holder.enters()
 		}
-		w.awaitQueue(w.key, holders, len(queue)-holders)
-		for _, waiter := range queue[holders:] {
-			waiter.waits()
-		}
+		w.eventually(func() error {
+			_, err := w.queueIs(w.key, holders, len(queue)-holders)
+			for _, waiter := range queue[holders:] {
+				waiter.waits()
+			}
+			return err
+		})
 	}
 }
 

@@ -2,11 +2,9 @@ package backendtest
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/distlock/distlock"
-	"github.com/distlock/distlock/backends/driver"
 )
 
 // reentry is the properties of calls whose context holds their key.
@@ -20,28 +18,18 @@ func reentry() []property {
 	}
 }
 
-type claimCounter struct {
-	driver.Backend
-	claims atomic.Int32
-}
-
-func (c *claimCounter) Claim(t *driver.Ticket) {
-	c.claims.Add(1)
-	c.Backend.Claim(t)
-}
-
 func reentryIsLocal(w *world) {
-	counter := &claimCounter{Backend: w.open().backend}
-	a := w.newProcess(counter)
+	watched := &spy{Backend: w.open().backend}
+	a := w.newProcess(watched)
 	outer := a.hold(w.key).Context()
-	claims := counter.claims.Load()
+	claims := watched.claims.Load()
 	w.must(a.Do(outer, w.key, func(inner context.Context) error {
 		if got, want := w.token(inner, w.key), w.token(outer, w.key); got != want {
 			w.Errorf("the nested call has token %d, and the outer one %d", got, want)
 		}
 		return a.Do(inner, w.key, nothing, distlock.Wait(0))
 	}, distlock.Wait(0)))
-	if more := counter.claims.Load() - claims; more != 0 {
+	if more := watched.claims.Load() - claims; more != 0 {
 		w.Errorf("re-entry made %d claims", more)
 	}
 	w.open().findsBusy(w.key)

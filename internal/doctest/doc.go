@@ -1,0 +1,7 @@
+// Package doctest is the test of README.md and docs/: every Go block must
+// compile, and every relative link must lead somewhere.
+//
+// A block that starts with a package clause is a whole file. All other blocks of
+// a page are top-level declarations of one file, to which imports are added as
+// goimports would. A page may use any module that the workspace requires.
+package doctest
