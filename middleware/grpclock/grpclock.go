@@ -19,7 +19,6 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/keyfunc"
-	"github.com/distlock/distlock/middleware/internal/fault"
 )
 
 // Option configures an interceptor.
