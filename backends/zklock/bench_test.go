@@ -3,6 +3,8 @@ package zklock
 import (
 	"fmt"
 	"runtime"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +15,34 @@ import (
 	"github.com/distlock/distlock/internal/testserver"
 )
 
+// meter reports the server's work for each operation, which unlike time does not
+// depend on the machine. A transaction is at most one fsync.
+func (s site) meter(b *testing.B) (report func()) {
+	read := func() map[string]float64 {
+		values := map[string]float64{}
+		for _, word := range []string{"srvr", "mntr"} {
+			answer, err := s.server.Command(word)
+			must(b, err)
+			for line := range strings.Lines(answer) {
+				if fields := strings.Fields(line); len(fields) == 2 {
+					value, _ := strconv.ParseInt(fields[1], 0, 64)
+					values[fields[0]] = float64(value)
+				}
+			}
+		}
+		return values
+	}
+	before := read()
+	b.ResetTimer()
+	return func() {
+		b.StopTimer()
+		after := read()
+		for name, unit := range map[string]string{"Zxid:": "txns/op", "Received:": "requests/op", "zk_response_bytes": "read-B/op"} {
+			b.ReportMetric((after[name]-before[name])/float64(b.N), unit)
+		}
+	}
+}
+
 func BenchmarkNewKeyPerCall(b *testing.B) {
 	s := site{b, testserver.NewZooKeeper(b, testserver.Production()), "/bench"}
 	backend, conn := s.open(), s.client()
@@ -20,6 +50,7 @@ func BenchmarkNewKeyPerCall(b *testing.B) {
 	for _, callers := range []int{256, 1} {
 		run := func(name string, call func(key string)) {
 			b.Run(fmt.Sprint(name, "/callers=", callers), func(b *testing.B) {
+				defer s.meter(b)()
 				var calls atomic.Int64
 				var group sync.WaitGroup
 				for range callers {
@@ -67,6 +98,7 @@ func BenchmarkLongQueue(b *testing.B) {
 						p.next()
 					}
 				}
+				defer s.meter(b)()
 				for i := size; b.Loop(); i++ {
 					line[0].release()
 					if line = append(line[1:], claim(b, backends[i%c.backends], "key", c.limit)); c.limit != driver.Unlimited {

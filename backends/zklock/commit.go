@@ -19,7 +19,7 @@ import (
 )
 
 // maxMultiSize is well under the 1 MB at which the server drops the connection.
-const maxMultiSize = 512 << 10
+const maxMultiSize = 256 << 10
 
 func (s *session) sendWrites(queues []*queue) {
 	var old, fresh []*write
@@ -113,21 +113,9 @@ func (s *session) reject(writes []*write, n int, err error) []*write {
 func (s *session) confirm(writes []*write, results []zk.MultiResponse) (zxid int64, err error) {
 	var newest string
 	var toList []*write
-	n := 0
 	for _, w := range writes {
-		sequence := 0
-		for i := range w.ops {
-			if o := &w.ops[i]; o.change == createNode {
-				if w.fresh {
-					o.path = fmt.Sprintf("%s%0*d", o.ticket.path, sequenceDigits, sequence)
-				} else {
-					o.path = results[n+i].String
-				}
-				newest = o.path
-				sequence++
-			}
-		}
-		if n += len(w.ops); w.list {
+		newest = cmp.Or(w.readResults(take(&results, len(w.ops))), newest)
+		if w.list {
 			toList = append(toList, w)
 		}
 	}
@@ -135,16 +123,46 @@ func (s *session) confirm(writes []*write, results []zk.MultiResponse) (zxid int
 		return 0, nil
 	}
 	pipeline(1+len(toList), func(i int) {
-		if i == 0 {
-			var stat *zk.Stat
-			if _, stat, err = s.conn.Get(newest); err == nil {
-				zxid = stat.Czxid
-			}
-		} else if children, err := listChildren(s.conn, toList[i-1].queue.path); err == nil {
-			toList[i-1].children = children // otherwise the queue's next step lists again
+		if i > 0 {
+			toList[i-1].fetchListing(s.conn)
+			return
+		}
+		var stat *zk.Stat
+		if _, stat, err = s.conn.Get(newest); err == nil {
+			zxid = stat.Czxid
 		}
 	})
 	return zxid, err
+}
+
+// readResults returns the path of the write's last new node, if it has any.
+func (w *write) readResults(results []zk.MultiResponse) (newest string) {
+	sequence := 0
+	for i := range w.ops {
+		o := &w.ops[i]
+		if o.change != createNode {
+			continue
+		}
+		if w.fresh {
+			o.path = fmt.Sprintf("%s%0*d", o.ticket.path, sequenceDigits, sequence)
+			sequence++
+		} else {
+			o.path = results[i].String
+		}
+		newest = o.path
+	}
+	if w.counted {
+		w.takeCensus(newest, results[len(results)-1].Stat)
+	}
+	return newest
+}
+
+// fetchListing leaves a fault to the queue's next step, which will list again.
+func (w *write) fetchListing(conn *zk.Conn) {
+	if children, err := listChildren(conn, w.queue.path); err == nil {
+		w.children = children
+		w.checkCrowd(conn)
+	}
 }
 
 func (s *session) finish(writes []*write, apply func()) {

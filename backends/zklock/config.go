@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -78,14 +79,13 @@ func parseRoot(path, parameter string) (string, error) {
 	if path = strings.Trim(path, "/"); path != "" && parameter != "" {
 		return "", errors.New("give the root node as the URL's path or as root=, not both")
 	}
-	var root string
-	for part := range strings.FieldsFuncSeq(cmp.Or(path, parameter, defaultRoot), func(r rune) bool { return r == '/' }) {
-		if escape(part) != strings.ReplaceAll(part, "%", "%25") {
-			return "", errors.New("the root node's path has a part that ZooKeeper forbids, such as .., a control character or an emoji")
-		}
-		if root += "/" + part; len(root) > maxRootSize {
-			return "", fmt.Errorf("the root node's path is over %d bytes", maxRootSize)
-		}
+	parts := strings.FieldsFunc(cmp.Or(path, parameter, defaultRoot), func(r rune) bool { return r == '/' })
+	if slices.ContainsFunc(parts, func(part string) bool { return escape(part) != strings.ReplaceAll(part, "%", "%25") }) {
+		return "", errors.New("the root node's path has a part that ZooKeeper forbids, such as .., a control character or an emoji")
+	}
+	root := strings.TrimSuffix("/"+strings.Join(parts, "/"), "/")
+	if len(root) > maxRootSize {
+		return "", fmt.Errorf("the root node's path is over %d bytes", maxRootSize)
 	}
 	return root, nil
 }

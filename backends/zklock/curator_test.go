@@ -76,7 +76,7 @@ func TestOtherRecipesNodesAreRefusedByName(t *testing.T) {
 	} {
 		s.plant(java, c.lock, c.child, c.flags)
 		p := claim(t, b, c.lock, driver.Unlimited)
-		wantError(t, p.expectError("failed", driver.ErrRefused), c.cause)
+		wantError(t, p.expectError("failed", driver.ErrRefused).err, c.cause)
 		p.release()
 		if left := children(t, java, s.root+"/"+c.lock); len(left) != 1 {
 			t.Errorf("%s has %v", c.lock, left)

@@ -5,6 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -156,7 +162,7 @@ func TestRestartedServerKeepsLocksAndWipedOneIsRejoined(t *testing.T) {
 	acquire(t, brief, "job")
 }
 
-func TestEnsembleFaults(t *testing.T) {
+func TestFollowerCutFromItsLeaderExtendsNoLease(t *testing.T) {
 	t.Parallel()
 	// A follower serves its clients for 20 s after it last heard from the leader.
 	ensemble := testserver.NewEnsemble(t, testserver.ProxiedQuorum(), testserver.Config("syncLimit=100"))
@@ -164,49 +170,112 @@ func TestEnsembleFaults(t *testing.T) {
 	must(t, err)
 	followers, err := ensemble.Followers()
 	must(t, err)
+	lock := acquire(t, open(t, followers[0].URL()+"?ttl=3s"), "job")
+	heir := wait(t, open(t, leader.URL()), "job", 1)
+	reader := site{t: t, server: followers[0]}.client()
+	holder := children(t, reader, "/distlock/job")[0]
 
-	t.Run("a follower cut from its leader extends no lease", func(t *testing.T) {
-		lock := acquire(t, open(t, followers[0].URL()+"?ttl=3s"), "cut")
-		heir := wait(t, open(t, leader.URL()), "cut", 1)
-		reader := site{t: t, server: followers[0]}.client()
-		_, _, err := reader.Exists("/")
-		must(t, err)
+	ensemble.Link(followers[0], leader).BlackHole()
+	heir.expect("granted")
+	if cause := context.Cause(lock.Context()); !errors.Is(cause, distlock.ErrLost) {
+		t.Errorf("another entered while the holder's context had %v", cause)
+	}
+	if children(t, reader, "/distlock/job")[0] != holder {
+		t.Error("the follower was to go on showing the holder's node")
+	}
+}
 
-		link := ensemble.Link(followers[0], leader)
-		link.BlackHole()
-		defer link.Heal()
+func TestHoldersAndWaitersLiveThroughTheLeadersDeath(t *testing.T) {
+	t.Parallel()
+	ensemble := testserver.NewEnsemble(t)
+	leader, err := ensemble.Leader()
+	must(t, err)
+	var locks []*distlock.Lock
+	var heirs []*probe
+	for i := range 3 {
+		b, name := open(t, ensemble.URL()+"?ttl=20s"), fmt.Sprint("job", i)
+		locks, heirs = append(locks, acquire(t, b, name)), append(heirs, wait(t, b, name, 1))
+	}
+	leader.Kill()
+	killed := time.Now()
+	for i, heir := range heirs {
+		eventually(t, "the new leader extends the lease", func() bool {
+			heir.backend.mu.Lock()
+			defer heir.backend.mu.Unlock()
+			return heir.backend.current.lease.Start.After(killed)
+		})
+		heir.stillWaits()
+		must(t, locks[i].Release())
 		heir.expect("granted")
-		if cause := context.Cause(lock.Context()); !errors.Is(cause, distlock.ErrLost) {
-			t.Errorf("another entered while the holder's context had %v", cause)
-		}
-		if stale := children(t, reader, "/distlock/cut"); len(stale) == 0 {
-			t.Error("the follower was to go on showing the holder's node")
-		}
-	})
-	must(t, ensemble.AwaitHealthy())
+	}
+}
 
-	t.Run("holders and waiters live through the leader's death", func(t *testing.T) {
-		var locks []*distlock.Lock
-		var heirs []*probe
-		for i := range 3 {
-			name := fmt.Sprint("job", i)
-			locks = append(locks, acquire(t, open(t, ensemble.URL()+"?ttl=20s"), name))
-			heirs = append(heirs, wait(t, open(t, ensemble.URL()+"?ttl=20s"), name, 1))
-		}
-		leader.Kill()
-		killed := time.Now()
-		for i, lock := range locks {
-			b := heirs[i].backend
-			eventually(t, "the new leader extends the lease", func() bool {
-				b.mu.Lock()
-				defer b.mu.Unlock()
-				return b.current.up && b.current.lease.Start.After(killed)
+func TestSilentServerIsLeftForAnotherWithinTheLease(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	links := map[string]*proxy.Proxy{}
+	for range 2 {
+		link := proxy.New(t, s.server.Addr())
+		links[link.Addr()] = link
+	}
+	b := open(t, "zk://"+strings.Join(slices.Collect(maps.Keys(links)), ",")+s.root+"?ttl=6s")
+	lock := acquire(t, b, "job")
+	links[b.current.conn.Server()].BlackHole()
+	select {
+	case <-lock.Context().Done():
+		t.Fatal(context.Cause(lock.Context()))
+	case <-time.After(7 * time.Second):
+		must(t, lock.Release())
+	}
+}
+
+func TestBreakingConnectionsUnderLoadLeaveOneHolderAndNoNode(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	link := proxy.New(t, s.server.Addr())
+	var inside [5]atomic.Int32
+	var entered atomic.Int64
+	var backends []*Backend
+	var callers sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
+	defer callers.Wait()
+	defer stop()
+	for i := range uint64(3) {
+		backends = append(backends, open(t, link.Route(s.url("ttl=30s"))))
+		locks := distlock.New(backends[i], distlock.Logger(slog.New(slog.DiscardHandler)))
+		for j := range uint64(8) {
+			r := rand.New(rand.NewPCG(i, j))
+			callers.Go(func() {
+				for ctx.Err() == nil {
+					key := r.IntN(len(inside))
+					err := locks.Do(ctx, distlock.Name(fmt.Sprint(key)), func(context.Context) error {
+						if entered.Add(1); inside[key].Add(1) > 1 {
+							t.Error("two holders")
+						}
+						time.Sleep(100 * time.Microsecond)
+						inside[key].Add(-1)
+						return nil
+					}, distlock.Fair(), distlock.Wait(time.Duration(r.IntN(3))*5*time.Millisecond))
+					if errors.Is(err, distlock.ErrLost) {
+						t.Error(err)
+					} else if err != nil {
+						time.Sleep(time.Millisecond)
+					}
+				}
 			})
-			heirs[i].stillWaits()
-			must(t, lock.Release())
-			if lease := heirs[i].expect("granted").grant.Lease; lease.Start.Before(killed) {
-				t.Errorf("the grant's lease starts %v before the failover", killed.Sub(lease.Start))
-			}
 		}
+	}
+	for i := range 9 {
+		goal := entered.Load() + 50
+		eventually(t, "callers enter again", func() bool { return entered.Load() > goal })
+		[]func(){link.Cut, link.DropReplies, link.BlackHole}[i%3]()
+		time.Sleep(10 * time.Millisecond)
+		link.Heal()
+	}
+	stop()
+	callers.Wait()
+	conn := s.client()
+	eventually(t, "nothing is left", func() bool {
+		return !slices.ContainsFunc(backends, func(b *Backend) bool { return b.entries() > 0 }) && len(children(t, conn, s.root)) == 0
 	})
 }

@@ -15,7 +15,7 @@ import (
 
 const (
 	// parentMark is the data of a lock's parent that distlock made. No other
-	// parent is ever deleted.
+	// parent is ever deleted or has its data set.
 	parentMark = "distlock"
 
 	// Curator's InterProcessMutex sorts by what follows the last mutexMark, so it

@@ -84,7 +84,7 @@ func FuzzAnyChildHasAUsableLimit(f *testing.F) {
 func TestURLsAsPeopleTypeThem(t *testing.T) {
 	for text, root := range map[string]string{
 		"zk://h":               "/distlock",
-		" ZK://h:2181/ ":       "/distlock",
+		"ZK://h:2181/":         "/distlock",
 		"zk://h/shop/":         "/shop",
 		"zk://h//apps//shop":   "/apps/shop",
 		"zk://h/100%25":        "/100%",

@@ -54,7 +54,7 @@ func TestHeadStaysOutUntilOneOfItsBlockersGoes(t *testing.T) {
 }
 
 func TestWriteVouchesOnlyForWhatAFollowerHasHadTimeToReport(t *testing.T) {
-	at := func(ms int64) time.Time { return time.UnixMilli(ms) }
+	at := time.UnixMilli
 	c := contacts{{sent: at(0)}}
 	c.add(at(100), at(200), 4*time.Second)
 	c.add(at(600), at(700), 4*time.Second)

@@ -1,11 +1,7 @@
 package zklock
 
 import (
-	"bufio"
 	"context"
-	"crypto/tls"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -14,11 +10,6 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/distlock/distlock/internal/backoff"
-)
-
-var (
-	errSilent       = errors.New("the server does not answer")
-	errNotZooKeeper = errors.New("the answer is not ZooKeeper's: check the port, and whether it needs zks://")
 )
 
 // link is the transport under one zk.Conn: its host provider, dialer and event
@@ -43,7 +34,7 @@ func connect(s *session) (*zk.Conn, func(connected bool)) {
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	// Connect fails only for an empty list of hosts or by the provider's Init.
 	conn, events, _ := zk.Connect(s.hosts, s.ttl, zk.WithHostProvider(l), zk.WithDialer(l.dial),
-		zk.WithEventCallback(l.handle), zk.WithLogger(l), zk.WithLogInfo(false))
+		zk.WithEventCallback(l.handle), zk.WithLogger(l), zk.WithLogInfo(false), zk.WithMaxConnBufferSize(maxMultiSize*5/4))
 	return conn, func(connected bool) {
 		if connected {
 			conn.Close()
@@ -99,20 +90,10 @@ func (l *link) dial(network, address string, _ time.Duration) (net.Conn, error) 
 	k.greeting = time.AfterFunc(patience, func() { k.drop(errSilent) })
 	l.socket = k
 
-	var err error
-	if k.Conn, err = new(net.Dialer).DialContext(k.ctx, network, address); err != nil {
+	if err := k.open(network, l.session.tls); err != nil {
 		l.hangUp(err)
 		return nil, err
 	}
-	raw := k.Conn
-	context.AfterFunc(k.ctx, func() { _ = raw.Close() })
-	if config := l.session.tls.Clone(); config != nil {
-		if config.ServerName == "" {
-			config.ServerName, _, _ = net.SplitHostPort(address)
-		}
-		k.Conn = tls.Client(raw, config)
-	}
-	k.in = bufio.NewReader(k.Conn)
 	return k, nil
 }
 
@@ -137,67 +118,6 @@ func (l *link) handle(e zk.Event) {
 		l.stop()
 		l.session.expired()
 	}
-}
-
-// socket is one connection to one server.
-type socket struct {
-	net.Conn
-	in      *bufio.Reader
-	address string
-	dialed  time.Time
-	ctx     context.Context
-	drop    context.CancelCauseFunc // closes the socket, and keeps the first cause
-
-	greeting *time.Timer   // drops a socket that the server never greets
-	timeout  time.Duration // of the session, as the greeting gave it
-}
-
-func (k *socket) Read(p []byte) (n int, err error) {
-	if k.timeout == 0 {
-		if err = k.peekGreeting(); err != nil {
-			k.drop(err)
-			return 0, err
-		}
-	}
-	if n, err = k.in.Read(p); err != nil {
-		k.drop(fmt.Errorf("the connection broke: %w", err))
-	}
-	return n, err
-}
-
-// peekGreeting learns the negotiated timeout, for which the Conn has no getter.
-// It also keeps the Conn from taking another protocol's bytes for a huge length.
-func (k *socket) peekGreeting() error {
-	const minSize, maxSize, timeoutAt = 20, 256, 8
-	head, err := k.in.Peek(4)
-	if err == nil {
-		size := binary.BigEndian.Uint32(head)
-		if size < minSize || size > maxSize {
-			return errNotZooKeeper
-		}
-		head, err = k.in.Peek(4 + int(size))
-	}
-	if err != nil {
-		return fmt.Errorf("the server gave no session (it may lack a quorum or be full; TLS is zks:// and plain is zk://): %w", err)
-	}
-	k.greeting.Stop()
-	k.timeout = time.Duration(max(binary.BigEndian.Uint32(head[timeoutAt:]), 1)) * time.Millisecond
-	return nil
-}
-
-// Write leaves it to Read to report a fault. A Conn answers a request twice if
-// its write fails, and blocks for good when that request is its own AddAuth.
-func (k *socket) Write(p []byte) (int, error) {
-	if _, err := k.Conn.Write(p); err != nil {
-		k.drop(fmt.Errorf("the connection broke: %w", err))
-	}
-	return len(p), nil
-}
-
-// Close does not wait, as a TLS goodbye to a silent server would.
-func (k *socket) Close() error {
-	k.drop(zk.ErrConnectionClosed)
-	return nil
 }
 
 func signal(c chan<- struct{}) {

@@ -201,13 +201,13 @@ func (p *probe) expect(kind string) answer {
 	return a
 }
 
-func (p *probe) expectError(kind string, want error) error {
+func (p *probe) expectError(kind string, want error) answer {
 	p.t.Helper()
-	err := p.expect(kind).err
-	if !errors.Is(err, want) {
-		p.t.Fatalf("%s with %v, want %v", kind, err, want)
+	a := p.expect(kind)
+	if !errors.Is(a.err, want) {
+		p.t.Fatalf("%s with %v, want %v", kind, a.err, want)
 	}
-	return err
+	return a
 }
 
 // stillWaits asks again, which takes a trip through the server and so comes after

@@ -31,6 +31,9 @@ type queue struct {
 	listedAt uint32 // the epoch of the last listing
 	parent   parentState
 
+	calm    census // when the lock was last seen to have only readers
+	crowded bool   // so readers are counted
+
 	busy, stalled bool
 	wroteLast     bool
 	stale         bool // another session's node has gone, so probably more have

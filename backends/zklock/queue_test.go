@@ -19,7 +19,7 @@ func TestRandomClaimsAndReleasesFollowTheRule(t *testing.T) {
 	s := newSite(t)
 	backends := []*Backend{s.open(), s.open(), s.open()}
 	// Lines longer than namesPerRequest are walked and extended instead of listed.
-	for seed, size := range []int{4, 12, 3 * namesPerRequest} {
+	for seed, size := range []int{4, 12, 3 * namesPerRequest, 3 * namesPerRequest} {
 		r := rand.New(rand.NewPCG(uint64(seed), 0))
 		var line []*probe
 		holders, lastToken := 0, int64(0)
@@ -37,7 +37,11 @@ func TestRandomClaimsAndReleasesFollowTheRule(t *testing.T) {
 		}
 		for step := 0; step < 400+size || len(line) > 0; step++ {
 			if step < 400+size && (len(line) < size*3/4 || len(line) < size && r.IntN(2) == 0) {
-				line = append(line, claim(t, backends[r.IntN(3)], "model", randomLimit(r)))
+				limit := randomLimit(r)
+				if seed == 3 && (step < size || r.IntN(40) > 0) {
+					limit = driver.Unlimited // a crowd of readers
+				}
+				line = append(line, claim(t, backends[r.IntN(3)], "model", limit))
 				if admit(); holders < len(line) {
 					line[len(line)-1].expect("waiting")
 				}
@@ -80,27 +84,56 @@ func TestTicketsThatShareAMultiHaveRisingTokens(t *testing.T) {
 	}
 }
 
-func TestReaderBehindManyReadersStillSeesAWriter(t *testing.T) {
+func TestCrowdOfReadersNeedsNoListingsAndStillSeesAWriter(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	a, b := s.open(), s.open()
-	for range 2 * namesPerRequest {
-		hold(t, a, "doc", driver.Unlimited)
+	backends, java := []*Backend{s.open(), s.open()}, s.client()
+	var readers []*probe
+	crowd := func() {
+		for i := range 2 * namesPerRequest {
+			readers = append(readers, hold(t, backends[i%2], "doc", driver.Unlimited))
+		}
+		last := readers[len(readers)-1]
+		last.backend.mu.Lock()
+		defer last.backend.mu.Unlock()
+		if last.State.(*ticket).placed {
+			t.Error("the last reader needed a listing")
+		}
 	}
-	writer := wait(t, b, "doc", 1)
-	reader := wait(t, a, "doc", driver.Unlimited)
+	crowd()
+	writer := wait(t, backends[0], "doc", 1)
+	reader := wait(t, backends[1], "doc", driver.Unlimited)
 	writer.release()
 	reader.expect("granted")
+	reader.release()
+
+	crowd()
+	path := s.plant(java, "doc", curatorID+"lock-", zk.FlagEphemeralSequential)
+	reader = wait(t, backends[1], "doc", driver.Unlimited)
+	must(t, java.Delete(path, -1))
+	reader.expect("granted")
+	reader.release()
+
+	crowd()
+	stranger := hold(t, backends[0], "doc", driver.Unlimited)
+	readers = append(readers, hold(t, backends[1], "doc", driver.Unlimited))
+	writer = wait(t, backends[1], "doc", 1)
+	for _, p := range readers {
+		p.release()
+	}
+	writer.stillWaits() // for a reader that its session had let pass unseen
+	stranger.release()
+	writer.expect("granted")
 }
 
 func TestCachedLineIsNotTrustedAcrossANewParent(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	b, conn := s.open(), s.client()
-	const readers = 2 * namesPerRequest
+	const holders, limit = 2 * namesPerRequest, 1000
 	var probes []*probe
-	for range readers {
-		probes = append(probes, claim(t, b, "doc", driver.Unlimited))
+	for range holders {
+		probes = append(probes, claim(t, b, "doc", limit))
 	}
 	// Another program replaces the whole lock, and ends at the same sequence number.
 	var ops []any
@@ -110,12 +143,12 @@ func TestCachedLineIsNotTrustedAcrossANewParent(t *testing.T) {
 	}
 	parent, acl := s.root+"/doc", zk.WorldACL(zk.PermAll)
 	ops = append(ops, &zk.DeleteRequest{Path: parent, Version: -1}, &zk.CreateRequest{Path: parent, Acl: acl})
-	for range readers {
+	for range holders {
 		ops = append(ops, &zk.CreateRequest{Path: parent + "/lock-", Acl: acl, Flags: zk.FlagEphemeralSequential})
 	}
 	_, err := conn.Multi(ops...)
 	must(t, err)
-	wait(t, b, "doc", driver.Unlimited)
+	wait(t, b, "doc", limit)
 }
 
 func TestNodeDeletedByHandEndsItsTicket(t *testing.T) {
@@ -147,7 +180,8 @@ func TestBreakTellsTheHolderAndOutlastsItsUpdates(t *testing.T) {
 	must(t, b.Break(t.Context(), "job"))
 	holder.Followers.Store(5)
 	a.Renew(&holder.Ticket)
-	for holder.next().kind != "lost" {
+	for a := holder.next(); a.kind != "lost"; {
+		a = holder.next()
 	}
 	next.stillWaits()
 	if status, err := b.Status(t.Context(), "job"); err != nil || !status.Holders[0].Broken {
@@ -241,13 +275,19 @@ func TestIdleLocksLeaveNothing(t *testing.T) {
 	}
 }
 
-func TestOnlyParentsThatDistlockMadeAreDeleted(t *testing.T) {
+func TestOnlyParentsThatDistlockMadeAreChangedOrDeleted(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	b, conn := s.open(), s.client()
 	_, err := conn.Create(s.root+"/config", []byte("precious"), zk.FlagPersistent, zk.WorldACL(zk.PermAll))
 	must(t, err)
-	hold(t, b, "config", 1).release()
+	var readers []*probe
+	for range 2 * namesPerRequest {
+		readers = append(readers, hold(t, b, "config", driver.Unlimited))
+	}
+	for _, p := range readers {
+		p.release()
+	}
 	eventually(t, "the Backend forgets", func() bool { return b.entries() == 0 })
 	if data, _, err := conn.Get(s.root + "/config"); string(data) != "precious" {
 		t.Fatalf("the node has %q, %v", data, err)
@@ -288,7 +328,7 @@ func TestOneRejectedWriteDoesNotFailItsBatch(t *testing.T) {
 	}
 	for i, p := range probes {
 		if i%3 == 2 {
-			wantError(t, p.expectError("failed", driver.ErrRefused), "ACL")
+			wantError(t, p.expectError("failed", driver.ErrRefused).err, "ACL")
 		} else {
 			p.expect("granted")
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -34,6 +35,7 @@ const (
 	updateNode
 	deleteNode
 	checkNode
+	countReader
 	createParent
 	deleteParent
 )
@@ -64,6 +66,7 @@ type write struct {
 
 	list     bool // a listing is sure to be needed, so it is fetched at once
 	children []child
+	readerCount
 }
 
 type op struct {
@@ -92,7 +95,7 @@ func (q *queue) planWrite() *write {
 		return w
 	}
 	var created []*ticket
-	for _, t := range take(&q.writes, min(maxChanges, maxMultiSize/2/(len(q.path)+opSize))) {
+	for _, t := range take(&q.writes, min(maxChanges, maxMultiSize/3/(len(q.path)+opSize))) {
 		t.toWrite = false
 		switch t.change() {
 		case createNode:
@@ -113,11 +116,13 @@ func (q *queue) planWrite() *write {
 
 func (w *write) planCreates(tickets []*ticket) {
 	q := w.queue
+	w.onlyReaders = !slices.ContainsFunc(tickets, func(t *ticket) bool { return t.limit != driver.Unlimited })
+	counting := w.onlyReaders && q.crowded && q.parent != parentAbsent
 	switch back := q.line.back(); {
 	case q.parent == parentAbsent:
 		w.fresh = true
 		w.add(createParent, nil, &zk.CreateRequest{Path: q.path, Data: []byte(parentMark), Acl: q.acl, Flags: zk.FlagContainer})
-	case q.line.len() > namesPerRequest && back.ticket != nil && back.ticket.placed && !back.ticket.dismissed:
+	case !counting && q.line.len() > namesPerRequest && back.ticket != nil && back.ticket.placed && !back.ticket.dismissed:
 		w.anchor = back.ticket
 		w.add(checkNode, w.anchor, &zk.CheckVersionRequest{Path: back.path, Version: -1})
 	default:
@@ -128,6 +133,9 @@ func (w *write) planCreates(tickets []*ticket) {
 		t.stage, t.token, t.spare = creating, int64(w.creates*share), share-1
 		w.creates++
 		w.add(createNode, t, &zk.CreateRequest{Path: t.path, Data: t.note(), Acl: q.acl, Flags: zk.FlagEphemeralSequential})
+	}
+	if counting {
+		w.countReaders()
 	}
 }
 
@@ -143,7 +151,7 @@ func (w *write) committed(zxid int64) {
 	for _, o := range w.ops {
 		switch t := o.ticket; o.change {
 		case createParent:
-			q.parent, q.exhausted = parentOurs, false
+			q.parent, q.exhausted, q.crowded = parentOurs, false, false
 		case deleteParent:
 			q.parent = parentAbsent
 		case createNode:
@@ -162,6 +170,7 @@ func (w *write) committed(zxid int64) {
 	if w.children != nil {
 		q.relist(w.children)
 	}
+	w.admitReaders()
 }
 
 func (t *ticket) created(path string, zxid int64) {
@@ -218,6 +227,8 @@ func (w *write) rejected(o op, err error) {
 		if q.parent = parentPresent; missing || q.tickets == 0 {
 			q.parent = parentAbsent // or in others' hands, which is no concern of an idle queue
 		}
+	case o.change == countReader:
+		q.crowded = false
 	case o.change == createParent && errors.Is(err, zk.ErrNodeExists):
 		q.parent = parentPresent
 	case o.change == createParent && missing: // the root, which has since been made again
