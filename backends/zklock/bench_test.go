@@ -1,7 +1,9 @@
 package zklock
 
 import (
+	"context"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/testserver"
 )
@@ -68,6 +71,30 @@ func BenchmarkNewKeyPerCall(b *testing.B) {
 			lock := zk.NewLock(conn, s.root+"/"+key, zk.WorldACL(zk.PermAll))
 			must(b, lock.Lock())
 			must(b, lock.Unlock())
+		})
+	}
+}
+
+// BenchmarkContendedKeys has four processes of 64 callers share a few keys.
+func BenchmarkContendedKeys(b *testing.B) {
+	for _, keys := range []int64{1, 100} {
+		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
+			s := newSite(b)
+			lockers := []*distlock.Locker{distlock.New(s.open()), distlock.New(s.open()), distlock.New(s.open()), distlock.New(s.open())}
+			defer s.meter(b)()
+			var calls atomic.Int64
+			var group sync.WaitGroup
+			for i := range 256 {
+				group.Go(func() {
+					for calls.Add(1) <= int64(b.N) {
+						key := distlock.Scope("stock").Key(rand.N(keys))
+						if err := lockers[i%4].Do(b.Context(), key, func(context.Context) error { return nil }); err != nil {
+							b.Error(err)
+						}
+					}
+				})
+			}
+			group.Wait()
 		})
 	}
 }

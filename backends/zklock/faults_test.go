@@ -279,3 +279,28 @@ func TestBreakingConnectionsUnderLoadLeaveOneHolderAndNoNode(t *testing.T) {
 		return !slices.ContainsFunc(backends, func(b *Backend) bool { return b.entries() > 0 }) && len(children(t, conn, s.root)) == 0
 	})
 }
+
+func TestCreateThatArrivesAfterItsCleanUpMakesNoNode(t *testing.T) {
+	t.Parallel()
+	ensemble := testserver.NewEnsemble(t)
+	for name, servers := range map[string][]*testserver.ZooKeeper{"same server": ensemble.Nodes[:1], "next server": ensemble.Nodes} {
+		links := map[string]*proxy.Proxy{}
+		for _, server := range servers {
+			link := proxy.New(t, server.Addr())
+			links[link.Addr()] = link
+		}
+		b := open(t, "zk://"+strings.Join(slices.Collect(maps.Keys(links)), ",")+"?ttl=6s")
+		bystander, link := hold(t, b, "other "+name, 1), links[b.current.conn.Server()]
+		link.Stall()
+		late := claim(t, b, name, 1)
+		late.expect("failed")
+		eventually(t, "the ticket is given up", func() bool {
+			b.Release(&late.Ticket, 0)
+			return late.expect("released").err == nil
+		})
+		link.Heal()
+		time.Sleep(300 * time.Millisecond) // nothing shows that the server has refused it
+		hold(t, b, name, 1)
+		bystander.release() // the session lived
+	}
+}

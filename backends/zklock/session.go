@@ -96,10 +96,10 @@ func (s *session) awaitStart(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	if err := ctx.Err(); err != nil {
-		return errors.Join(err, s.fault)
+	if ctx.Err() != nil && s.fault != nil {
+		return fmt.Errorf("%w: %w", ctx.Err(), s.fault)
 	}
-	return cmp.Or(s.ended, s.fault)
+	return cmp.Or(ctx.Err(), s.ended, s.fault)
 }
 
 func (s *session) markStarted() {
