@@ -156,7 +156,7 @@ func (c *Cluster) mastersSeenBy(node *Redis) (masters []*Redis, err error) {
 		if state := fields(info, ":")["cluster_state"]; err != nil || state != "ok" {
 			return errors.Join(err, fmt.Errorf("%s has cluster_state %q", node.Addr(), state))
 		}
-		slots, err := client.ClusterSlots(ctx).Result()
+		slots, err := client.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6 lacks its successor.
 		slices.SortFunc(slots, func(a, b redis.ClusterSlot) int { return a.Start - b.Start })
 		for _, slot := range slots {
 			if i := slices.Index(addrs(c.Nodes), slot.Nodes[0].Addr); i >= 0 && !slices.Contains(masters, c.Nodes[i]) {

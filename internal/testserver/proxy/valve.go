@@ -66,7 +66,7 @@ func (v *valve) Pipe(stub *toxics.ToxicStub) {
 	for chunk := range stub.Input {
 		if !v.pass(chunk, opened, stub.Output) {
 			drain.Go(func() {
-				for range stub.Input { //nolint:revive // Discarding is the point.
+				for range stub.Input {
 				}
 			})
 			break
