@@ -50,6 +50,7 @@ func TestNodeWhoseCreationGotNoAnswerIsDeleted(t *testing.T) {
 		link.DropReplies()
 		p := claim(t, b, lock, 1)
 		eventually(t, "the node is made", func() bool { return len(children(t, conn, s.root+"/"+lock)) > before })
+		link.Cut() // or the answer might only now reach the proxy
 		link.Heal()
 		p.expect("failed")
 		eventually(t, "the node is deleted", func() bool { return len(children(t, conn, s.root+"/"+lock)) == before })
@@ -70,6 +71,7 @@ func TestReleaseWhoseAnswerIsLostIsNoLoss(t *testing.T) {
 	link.DropReplies()
 	b.Release(&holder.Ticket, 0)
 	next.expect("granted")
+	link.Cut()
 	link.Heal()
 	if err := holder.expect("released").err; err == nil || errors.Is(err, driver.ErrGone) {
 		t.Fatalf("got %v, want a passing fault", err)
