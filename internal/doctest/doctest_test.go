@@ -43,7 +43,7 @@ func TestFaultsAreReportedByPageAndLine(t *testing.T) {
 			"# A `good` page: fine",
 			"```go", "const Stock distlock.Scope = `stock`", "```",
 			"- [here](#a-good-page-fine), [there](docs/deep/types.md), [away](https://example.com), `f[T](x)`",
-			"  ```go", "  var key, wait = Stock.Key(1), time.Second", "  ```",
+			"  ```go", "  var key, wait, id = Stock.Key(1), rand.N(time.Second), redis.Nil", "  ```",
 			"```go", "// A whole file.", "package main", "func main() {}", "```",
 			"````sh", "```go", "not [Go](nowhere)", "```", "````",
 		),
