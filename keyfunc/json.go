@@ -40,7 +40,8 @@ func JSON[T, V any](get func(T) V) Value[*http.Request] {
 			return nil, err
 		}
 		value, err := reach(get, doc)
-		if err != nil || hasZero(reflect.ValueOf(value)) && !wasSent(body, get, value) {
+		selected := reflect.Indirect(reflect.ValueOf(value))
+		if err != nil || !selected.IsValid() || hasZero(selected) && !wasSent(body, get, value) {
 			return nil, errMissingJSON
 		}
 		return value, nil
@@ -62,8 +63,8 @@ func decode(body []byte, doc any) error {
 
 // hasZero reports whether v, or an element of it, is what a missing field leaves.
 func hasZero(v reflect.Value) bool {
-	if !v.IsValid() || !keyenc.IsList(v.Type()) {
-		return !v.IsValid() || v.IsZero()
+	if !keyenc.IsList(v.Type()) {
+		return v.IsZero()
 	}
 	for i := range v.Len() {
 		if v.Index(i).IsZero() {
@@ -86,7 +87,7 @@ func wasSent[T, V any](body []byte, get func(T) V, value any) bool {
 		return false
 	}
 	again, err := reach(get, doc)
-	return err == nil && again != nil && reflect.DeepEqual(again, value)
+	return err == nil && reflect.DeepEqual(again, value)
 }
 
 func replaceZeros(v reflect.Value) {

@@ -1,0 +1,190 @@
+package httplock_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/middleware/httplock"
+)
+
+func TestALossWithdrawsASuccess(t *testing.T) {
+	for name, handle := range map[string]func(w http.ResponseWriter, lose func()){
+		"nothing written": func(_ http.ResponseWriter, lose func()) { lose() },
+		"lost, then 201":  func(w http.ResponseWriter, lose func()) { lose(); w.WriteHeader(http.StatusCreated) },
+		"written first":   func(w http.ResponseWriter, lose func()) { fmt.Fprint(w, "sold"); lose() },
+		"redirect":        func(w http.ResponseWriter, lose func()) { w.WriteHeader(http.StatusSeeOther); lose() },
+		"early hints":     func(w http.ResponseWriter, lose func()) { w.WriteHeader(http.StatusEarlyHints); lose() },
+		"large":           func(w http.ResponseWriter, lose func()) { lose(); _, _ = w.Write(make([]byte, 2<<20)) },
+		"flushed": func(w http.ResponseWriter, lose func()) {
+			if lose(); !errors.Is(http.NewResponseController(w).Flush(), distlock.ErrLost) {
+				t.Error("Flush did not report the loss")
+			}
+		},
+		"hijacked": func(w http.ResponseWriter, lose func()) {
+			lose()
+			if _, _, err := http.NewResponseController(w).Hijack(); !errors.Is(err, distlock.ErrLost) {
+				t.Errorf("Hijack returned %v", err)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newRig()
+			route := g.route(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Set-Cookie", "order=1")
+				w.Header().Add("Vary", "Cookie")
+				handle(w, g.store.LoseAll)
+			})
+			got := get(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Vary", "Origin")
+				route.ServeHTTP(w, r)
+			})))
+			expectProblem(t, got, 500, "lost")
+			if got.header.Get("Set-Cookie") != "" || fmt.Sprint(got.header["Vary"]) != "[Origin]" {
+				t.Errorf("the header is %v", got.header)
+			}
+		})
+	}
+}
+
+func TestALossLeavesAFailureOrABegunAnswer(t *testing.T) {
+	g := newRig()
+	failed := get(serve(t, g.route(func(w http.ResponseWriter, _ *http.Request) {
+		g.store.LoseAll()
+		http.Error(w, "sold out", http.StatusGone)
+	})))
+	begun := get(serve(t, g.route(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "a")
+		_ = http.NewResponseController(w).Flush()
+		g.store.LoseAll()
+		fmt.Fprint(w, "b")
+	})))
+	if failed.status != 410 || failed.body != "sold out\n" || begun.status != 200 || begun.body != "ab" {
+		t.Errorf("got %v and %v", failed, begun)
+	}
+}
+
+// watchedWriter counts the bytes that were written while product 42 was locked.
+type watchedWriter struct {
+	*httptest.ResponseRecorder
+	isLocked func() bool
+	locked   int
+}
+
+func (w *watchedWriter) Write(p []byte) (int, error) {
+	if w.isLocked() {
+		w.locked += len(p)
+	}
+	return w.ResponseRecorder.Write(p)
+}
+
+// A slow reader then holds no lock, and a client that has the whole answer can
+// call again at once.
+func TestTheAnswerOrAtLeastItsEndFollowsTheRelease(t *testing.T) {
+	for size, wantLocked := range map[int]int{1: 0, 1 << 20: 0, 1<<20 + 1: 1 << 20} {
+		g := newRig()
+		w := &watchedWriter{ResponseRecorder: httptest.NewRecorder(), isLocked: func() bool {
+			return len(must(g.Status(t.Context(), stock.Key(42))).Holders) > 0
+		}}
+		route := g.route(func(w http.ResponseWriter, _ *http.Request) { must(w.Write(make([]byte, size))) })
+		route.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/42", nil))
+		if w.locked != wantLocked || w.Body.Len() != size {
+			t.Errorf("of %d bytes, %d were sent, %d of them under the lock", size, w.Body.Len(), w.locked)
+		}
+	}
+}
+
+func TestAGuardedAnswerIsTheUnguardedOne(t *testing.T) {
+	steps := []func(w http.ResponseWriter, n int){
+		func(w http.ResponseWriter, n int) { w.Header().Add("Step", fmt.Sprint(n)) },
+		func(w http.ResponseWriter, n int) { w.Header().Set("Sum", fmt.Sprint(n)) },
+		func(w http.ResponseWriter, _ int) { w.Header().Set("Trailer", "Sum") },
+		func(w http.ResponseWriter, n int) { w.WriteHeader([]int{103, 201, 404}[n%3]) },
+		func(w http.ResponseWriter, n int) { fmt.Fprint(w, "text ", n) },
+		func(w http.ResponseWriter, n int) { must(io.WriteString(w, strings.Repeat("s", n%2*700_000+1))) },
+		func(w http.ResponseWriter, n int) { must(io.CopyN(w, strings.NewReader("some text"), int64(n%9))) },
+		func(w http.ResponseWriter, _ int) { _ = http.NewResponseController(w).Flush() },
+	}
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		var seed uint64
+		must(fmt.Sscan(r.URL.Path[1:], &seed))
+		random := rand.New(rand.NewPCG(seed, 0))
+		for range random.IntN(8) {
+			steps[random.IntN(len(steps))](w, random.IntN(100))
+		}
+	}
+	guarded := newRig().route(handler)
+	for seed := range 100 {
+		run := func(handler http.Handler) reply {
+			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				r.URL.Path = fmt.Sprint("/", seed)
+				handler.ServeHTTP(w, r)
+			}))
+			server.Config.ErrorLog = log.New(io.Discard, "", 0) // superfluous WriteHeader calls
+			server.Start()
+			defer server.Close()
+			return get(server)
+		}
+		if got, want := run(guarded), run(http.HandlerFunc(handler)); !reflect.DeepEqual(got, want) {
+			t.Errorf("seed %d: got %.60v, want %.60v", seed, got, want)
+		}
+	}
+}
+
+func TestFlushAndHijackReachTheClientWhileTheHandlerRuns(t *testing.T) {
+	for name, handle := range map[string]func(http.ResponseWriter) (done func() error){
+		"flush": func(w http.ResponseWriter) func() error {
+			fmt.Fprint(w, "hello")
+			_ = http.NewResponseController(w).Flush()
+			return func() error { return nil }
+		},
+		"hijack": func(w http.ResponseWriter) func() error {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\nhello")
+			return conn.Close
+		},
+	} {
+		read := make(chan struct{})
+		server := serve(t, newRig().route(func(w http.ResponseWriter, _ *http.Request) {
+			done := handle(w)
+			<-read
+			_ = done()
+		}))
+		resp := must(server.Client().Get(server.URL + "/42"))
+		if got := must(io.ReadAll(io.LimitReader(resp.Body, 5))); string(got) != "hello" {
+			t.Errorf("%s sent %q", name, got)
+		}
+		close(read)
+		resp.Body.Close()
+	}
+}
+
+func TestAPanicFreesTheLockAndSendsNothing(t *testing.T) {
+	g, w := newRig(), httptest.NewRecorder()
+	defer func() {
+		if got := recover(); got != "boom" || w.Body.Len() > 0 {
+			t.Errorf("recovered %v after sending %q", got, w.Body)
+		}
+		if err := g.Do(t.Context(), stock.Key(42), distlock.Check, distlock.Wait(0)); err != nil {
+			t.Error(err)
+		}
+	}()
+	g.route(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "sold")
+		panic("boom")
+	}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/42", nil))
+}
+
+func TestNestedGuardsReenterAndAnswerALossOnce(t *testing.T) {
+	g := newRig()
+	inner := httplock.Guard(g.Locker, byPath(), distlock.Wait(0))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { g.store.LoseAll() }))
+	expectProblem(t, get(serve(t, g.route(inner.ServeHTTP))), 500, "lost")
+}
