@@ -1,0 +1,215 @@
+package fxmodule_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/fx"
+	"go.uber.org/goleak"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends/memlock"
+	"github.com/distlock/distlock/fxmodule"
+	"github.com/distlock/distlock/internal/testserver"
+)
+
+const secret = "hunter2 @/:?#%"
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func job() distlock.Key { return distlock.Name("job") }
+
+func configured(c fxmodule.Config) fx.Option { return fx.Options(fxmodule.Module, fx.Supply(c)) }
+
+func inMemory() fx.Option { return configured(fxmodule.Config{URL: "mem://"}) }
+
+func start(t *testing.T, opts ...fx.Option) (app *fx.App, locks *distlock.Locker) {
+	t.Helper()
+	app = fx.New(fx.Options(opts...), fx.Populate(&locks), fx.NopLogger)
+	check(t, app.Start(t.Context()))
+	t.Cleanup(func() { check(t, app.Stop(context.Background())) })
+	return app, locks
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTwoApplicationsExcludeEachOtherOnRedis(t *testing.T) {
+	server := testserver.NewRedis(t, testserver.User("shop", "p@ss/w:rd?#%", "~* &* +@all"))
+	t.Setenv("DISTLOCK_URL", " Redis://shop@"+server.Addr())
+	t.Setenv("DISTLOCK_PASSWORD", "p@ss/w:rd?#%")
+	t.Setenv("DISTLOCK_WAIT", "0")
+	_, one := start(t, configured(fxmodule.Config{URL: server.URL()}))
+	_, other := start(t, fxmodule.Module, fxmodule.FromEnv)
+	check(t, one.Do(t.Context(), job(), func(context.Context) error {
+		if err := other.Do(t.Context(), job(), distlock.Check); !errors.Is(err, distlock.ErrBusy) {
+			t.Errorf("got %v", err)
+		}
+		keys, listErr := other.List(t.Context(), "")
+		status, statusErr := other.Status(t.Context(), job())
+		if len(keys) != 1 || len(status.Holders) != 1 {
+			t.Errorf("the store has %v and %v", keys, status)
+		}
+		return errors.Join(listErr, statusErr)
+	}))
+}
+
+func TestABadConfigOrStoreStopsTheStart(t *testing.T) {
+	server := testserver.NewRedis(t, testserver.Password("right"))
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer silent.Close()
+	for want, config := range map[string]fxmodule.Config{
+		"has no URL":          {},
+		"start with a scheme": {URL: "localhost", Password: secret},
+		"unknown scheme":      {URL: "etcd://localhost", Password: secret},
+		"another in Password": {URL: "redis://:other@" + server.Addr(), Password: secret},
+		"password":            {URL: "redis://" + server.Addr(), Password: secret},
+		"deadline exceeded":   {URL: "redis://" + silent.Addr().String()},
+		"number and its unit": {URL: "mem://", Wait: "3000"},
+		"Wait(-1s)":           {URL: "mem://", Wait: "-1s"},
+		"-1 is negative":      {URL: "mem://", MaxWaiters: -1},
+	} {
+		timeout := time.Minute
+		if want == "deadline exceeded" {
+			timeout = 100 * time.Millisecond
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		err := fx.New(configured(config), fx.NopLogger).Start(ctx)
+		if cancel(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAConfigIsReadFromYAMLJSONAndTheEnvironment(t *testing.T) {
+	var fromYAML, fromJSON fxmodule.Config
+	check(t, yaml.Unmarshal([]byte("url: mem://\npassword: 1234\nwait: 0\nmax_waiters: 7"), &fromYAML))
+	check(t, json.Unmarshal([]byte(`{"url":"mem://","password":"1234","wait":"0","max_waiters":7}`), &fromJSON))
+	for name, value := range map[string]string{"URL": "mem://", "PASSWORD": "1234", "WAIT": "0", "MAX_WAITERS": "7"} {
+		t.Setenv("DISTLOCK_"+name, value)
+	}
+	fromEnv, err := fxmodule.ConfigFromEnv()
+	check(t, err)
+	if want := (fxmodule.Config{URL: "mem://", Password: "1234", Wait: "0", MaxWaiters: 7}); fromYAML != want || fromJSON != want || fromEnv != want {
+		t.Errorf("got %v, %v and %v", fromYAML, fromJSON, fromEnv)
+	}
+	t.Setenv("DISTLOCK_MAX_WAITERS", "many")
+	if _, err := fxmodule.ConfigFromEnv(); err == nil || !strings.Contains(err.Error(), "MaxWaiters") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAPrintedConfigHasNoPassword(t *testing.T) {
+	var out bytes.Buffer
+	for _, url := range []string{"redis://u:hunter2@a:1,b/0?sentinel_password=hunter2", "u:hunter2@a"} {
+		c := fxmodule.Config{URL: url, Password: secret}
+		fmt.Fprintf(&out, "%v %+v %#v\n", c, &c, c)
+		slog.New(slog.NewJSONHandler(&out, nil)).Info("starting", "config", c)
+	}
+	if strings.Contains(out.String(), "hunter2") || !strings.Contains(out.String(), "redis://a:1,b/0") {
+		t.Error(&out)
+	}
+}
+
+func TestWaitAndMaxWaitersTakeEffect(t *testing.T) {
+	for text, want := range map[string]time.Duration{"": 3 * time.Second, "0": 0, " 500 MS": time.Second / 2, "Forever": time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			_, locks := start(t, configured(fxmodule.Config{URL: "mem://", Wait: text, MaxWaiters: 1}))
+			lock, err := locks.Acquire(t.Context(), job())
+			check(t, err)
+			defer lock.Release()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			waited, began := make(chan time.Duration), time.Now()
+			for range 2 {
+				go func() { _ = locks.Do(ctx, job(), distlock.Check); waited <- time.Since(began) }()
+			}
+			if extra, first := <-waited, <-waited; extra != 0 || first != want {
+				t.Errorf("with a wait of %q, they waited %v and %v", text, first, extra)
+			}
+		})
+	}
+}
+
+func TestLocksWorkFromStartHookToStopHookAndNotBefore(t *testing.T) {
+	start(t, fx.Invoke(func(lifecycle fx.Lifecycle, locks *distlock.Locker) {
+		use := func(ctx context.Context) error { return locks.Do(ctx, job(), distlock.Check) }
+		_, listErr := locks.List(t.Context(), "")
+		_, statusErr := locks.Status(t.Context(), job())
+		for _, err := range []error{use(t.Context()), listErr, statusErr, locks.Break(t.Context(), job())} {
+			if !errors.Is(err, distlock.ErrUnavailable) || !strings.Contains(err.Error(), "has not started") {
+				t.Errorf("a constructor got %v", err)
+			}
+		}
+		lifecycle.Append(fx.StartStopHook(use, use))
+	}), inMemory())
+}
+
+func TestTheLockerOutlivesAServerThatWasBuiltWithoutIt(t *testing.T) {
+	var locks *distlock.Locker
+	server := fx.Invoke(func(lifecycle fx.Lifecycle) {
+		lifecycle.Append(fx.StopHook(func(ctx context.Context) error { return locks.Do(ctx, job(), distlock.Check) }))
+	})
+	_, locks = start(t, server, inMemory())
+}
+
+func TestStopAwaitsHoldersAndNeverTakesTheirLocks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		app, locks := start(t, inMemory())
+		lock, err := locks.Acquire(t.Context(), job())
+		check(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if err := app.Stop(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("Stop returned %v under a holder", err)
+		}
+		synctest.Wait()
+		check(t, errors.Join(lock.Context().Err(), lock.Release()))
+		synctest.Wait()
+		if _, err := locks.List(t.Context(), ""); err == nil {
+			t.Error("the store was left open")
+		}
+	})
+}
+
+type counter struct{ done atomic.Int32 }
+
+func (*counter) Waiting(ctx context.Context, _ distlock.Event) context.Context  { return ctx }
+func (*counter) Acquired(ctx context.Context, _ distlock.Event) context.Context { return ctx }
+func (c *counter) Done(context.Context, distlock.Event)                         { c.done.Add(1) }
+
+func TestTheApplicationsOwnPartsAreUsedAndLeftOpen(t *testing.T) {
+	backend := memlock.New()
+	own := fx.Options(fxmodule.WithBackend, fx.Provide(func() distlock.Backend { return backend }))
+	for _, module := range []fx.Option{own, inMemory()} {
+		logger, calls := slog.New(slog.DiscardHandler), &counter{}
+		app, locks := start(t, module, fx.Supply(logger), fx.Provide(func() distlock.Observer { return calls }))
+		check(t, errors.Join(locks.Do(t.Context(), job(), distlock.Check), app.Stop(t.Context())))
+		if locks.Logger() != logger || calls.done.Load() != 1 {
+			t.Errorf("the logger is %p, and %d calls were seen", locks.Logger(), calls.done.Load())
+		}
+		if err := locks.Do(t.Context(), job(), distlock.Check); !errors.Is(err, distlock.ErrUnavailable) {
+			t.Errorf("after Stop, got %v", err)
+		}
+	}
+	check(t, distlock.New(backend).Do(t.Context(), job(), distlock.Check))
+	if err := fx.New(own, fx.Supply(fxmodule.Config{URL: "mem://"}), fx.NopLogger).Err(); !strings.Contains(fmt.Sprint(err), "would ignore") {
+		t.Errorf("a URL beside a Backend gave %v", err)
+	}
+}
