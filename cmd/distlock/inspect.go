@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/distlock/distlock"
+)
+
+func newStatus(connect connector) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status KEY",
+		Short:   "Show who holds a lock, and how many wait",
+		Example: "  distlock status nightly-report\n  distlock status stock 42 --json",
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print a JSON object")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		key, err := parseKey(args)
+		if err != nil {
+			return err
+		}
+		s, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		lock, err := s.inspect(cmd.Context(), key)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(lock)
+		}
+		return printTable(lock)
+	}
+	return cmd
+}
+
+func newList(connect connector) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list [SCOPE]",
+		Short:   "Show the locks in use",
+		Long:    "Show the locks in use. A name in the table can be pasted into a shell as a KEY.",
+		Example: "  distlock list\n  distlock list stock --json",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print a JSON array")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var scope distlock.Scope
+		if len(args) > 0 {
+			scope = distlock.Scope(args[0])
+		}
+		s, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		locks, err := s.inspectAll(cmd.Context(), scope)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(locks)
+		}
+		return printTable(locks...)
+	}
+	return cmd
+}
+
+func newBreak(connect connector) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "break KEY",
+		Short: "Take a lock from its holders",
+		Long: `Take a lock from its holders. Each is told first, and has 1 s to stop.
+One that cannot be reached keeps the lock until its lease ends.`,
+		Example: "  distlock break nightly-report\n  distlock break stock 42",
+	}
+	wait := durationFlag(time.Minute)
+	cmd.Flags().Var(&wait, "wait", "how long to wait for the holders to go, or forever")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		key, err := parseKey(args)
+		if err != nil {
+			return err
+		}
+		if time.Duration(wait) < time.Second {
+			return errors.New("--wait must be at least 1s, the time that a holder has to stop")
+		}
+		s, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		return s.breakLock(cmd.Context(), key, time.Duration(wait))
+	}
+	return cmd
+}
+
+func (s *store) breakLock(ctx context.Context, key distlock.Key, wait time.Duration) error {
+	before, err := s.inspect(ctx, key)
+	if err != nil {
+		return err
+	}
+	if len(before.Holders) == 0 {
+		fmt.Println(quote(before.Name), "is not held")
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	switch err := s.Break(ctx, key); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return exitError{exitBusy, fmt.Errorf("%s is still held after %v: a holder that cannot be reached keeps it until its lease ends", quote(before.Name), wait)}
+	case err != nil:
+		return exitError{exitUnavailable, err}
+	}
+	for _, h := range before.Holders {
+		fmt.Println("took", quote(before.Name), "from", h.process())
+	}
+	return nil
+}
+
+func (s *store) inspect(ctx context.Context, key distlock.Key) (lockReport, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	status, err := s.Status(ctx, key)
+	return newReport(key, status), unanswered(err)
+}
+
+func (s *store) inspectAll(ctx context.Context, scope distlock.Scope) ([]lockReport, error) {
+	scan, cancel := context.WithTimeout(ctx, time.Minute) // a scan takes many requests
+	defer cancel()
+	keys, err := s.List(scan, scope)
+	if err != nil {
+		return nil, unanswered(err)
+	}
+	locks := make([]lockReport, len(keys))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, key := range keys {
+		group.Go(func() (err error) {
+			locks[i], err = s.inspect(ctx, key)
+			return err
+		})
+	}
+	err = group.Wait()
+	return slices.DeleteFunc(locks, func(l lockReport) bool { return len(l.Holders) == 0 && l.Waiting == 0 }), err
+}
+
+func unanswered(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%w: it did not answer in time", distlock.ErrUnavailable)
+	}
+	return err
+}

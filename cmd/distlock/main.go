@@ -1,0 +1,57 @@
+// Distlock runs a command under a distributed lock, and shows and breaks locks.
+//
+//	export DISTLOCK_URL=redis://localhost:6379
+//	distlock run nightly-report -- ./report --all
+//	distlock list
+//	distlock status stock 42
+//	distlock break stock 42
+//
+// Run it with --help for more, or see docs/cli.md.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	runIfHelper()
+	logging.Disable() // go-redis would print each failed dial, which our own error sums up
+	exit(newRoot().ExecuteContext(context.Background()))
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "distlock",
+		Short: "Run a command under a distributed lock, and show and break locks",
+		Long: `Run a command under a lock in Redis or ZooKeeper, and show and break locks.
+
+A KEY is one word, which is a lock's literal name as in distlock.Name("nightly"),
+or a scope and its values, so that "stock 42" is Scope("stock").Key(42).`,
+		Example: `  export DISTLOCK_URL=redis://localhost:6379
+  distlock run nightly-report -- ./report --all
+  distlock list
+  distlock status stock 42
+  distlock break stock 42`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetErr(stderr{})
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	// The variable is not the flag's default, which help would print.
+	url := root.PersistentFlags().String("url", "", "the store, as in redis://host:6379 or zk://host:2181 (default $"+urlVariable+")")
+	connect := func(ctx context.Context) (*store, error) {
+		if !root.PersistentFlags().Changed("url") {
+			return open(ctx, os.Getenv(urlVariable))
+		}
+		return open(ctx, *url)
+	}
+	root.AddCommand(newRun(connect), newStatus(connect), newList(connect), newBreak(connect))
+	return root
+}

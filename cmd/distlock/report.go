@@ -1,0 +1,85 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"text/tabwriter"
+	"time"
+
+	"github.com/distlock/distlock"
+)
+
+// lockReport is the output of --json, which scripts depend on.
+type lockReport struct {
+	Name    string         `json:"name"`
+	Holders []holderReport `json:"holders"`
+	Waiting int            `json:"waiting"`
+}
+
+type holderReport struct {
+	State string    `json:"state"`
+	Mode  string    `json:"mode"`
+	Host  string    `json:"host,omitzero"`
+	PID   int       `json:"pid,omitzero"`
+	Token int64     `json:"token,omitzero,string"` // ZooKeeper's can pass 2^53
+	Since time.Time `json:"since,omitzero"`
+}
+
+func newReport(key distlock.Key, status distlock.Status) lockReport {
+	report := lockReport{Name: key.String(), Holders: []holderReport{}, Waiting: status.Waiting}
+	for _, h := range status.Holders {
+		state := "held"
+		switch {
+		case h.Broken:
+			state = "broken"
+		case h.Kept:
+			state = "kept"
+		}
+		report.Holders = append(report.Holders, holderReport{state, h.Mode.String(), h.Host, h.PID, h.Token, h.Since.UTC()})
+	}
+	return report
+}
+
+func (h holderReport) process() string {
+	if h.Host == "" {
+		return "unknown"
+	}
+	return quote(h.Host) + "/" + strconv.Itoa(h.PID)
+}
+
+func printJSON(report any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return unwritten(encoder.Encode(report))
+}
+
+// printTable prints a row for each holder, or one for a lock that has none.
+func printTable(locks ...lockReport) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tSTATE\tMODE\tHOLDER\tTOKEN\tSINCE\tWAITING")
+	for _, lock := range locks {
+		if len(lock.Holders) == 0 {
+			fmt.Fprintf(table, "%s\tfree\t-\t-\t-\t-\t%d\n", quote(lock.Name), lock.Waiting)
+		}
+		for _, h := range lock.Holders {
+			token, since := "-", "-"
+			if h.Token != 0 {
+				token = strconv.FormatInt(h.Token, 10)
+			}
+			if !h.Since.IsZero() {
+				since = h.Since.Format(time.RFC3339)
+			}
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%d\n", quote(lock.Name), h.State, h.Mode, h.process(), token, since, lock.Waiting)
+		}
+	}
+	return unwritten(table.Flush())
+}
+
+func unwritten(err error) error {
+	if err != nil {
+		return exitError{exitSystem, err}
+	}
+	return nil
+}

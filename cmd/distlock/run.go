@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/distlock/distlock"
+)
+
+// plan is what "distlock run" was asked to do.
+type plan struct {
+	key                distlock.Key
+	options            []distlock.Option
+	lease, holdAtLeast time.Duration
+	argv               []string
+}
+
+func newRun(connect connector) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] KEY -- COMMAND [ARG...]",
+		Short: "Run a command while holding a lock",
+		Long: `Run a command while holding a lock: flock, across machines.
+
+No shell is used. The command gets distlock's standard streams and signals, and
+the fencing token in DISTLOCK_TOKEN. The lock is held until the command's whole
+process group has ended. That group is killed if the lock is lost or distlock dies.
+
+The exit status is the command's, or:
+   64  bad usage                 75  the lock is busy
+   69  the store is unavailable  126 the command cannot be run
+   70  the lock was lost         127 the command was not found`,
+		Example: `  # One migration at a time, however long the wait.
+  distlock run --wait forever migrate -- ./migrate up
+
+  # In every machine's crontab: the first runs it, and the rest exit 75.
+  distlock run --wait 0 --hold-at-least 1m nightly-report -- ./report
+
+  # The same lock as Scope("stock").Key(42) in a service.
+  distlock run stock 42 -- ./recount 42
+
+  # At most three at once.
+  distlock run --max-holders 3 backups -- sh -c 'pg_dump shop | gzip > shop.gz'`,
+	}
+	var p plan
+	flags, wait := cmd.Flags(), durationFlag(3*time.Second)
+	flags.SortFlags = false
+	flags.Var(&wait, "wait", "how long to wait for the lock: 0 for one attempt, or forever")
+	flags.Var((*durationFlag)(&p.holdAtLeast), "hold-at-least", "keep others out for this long, even if the command ends sooner")
+	flags.Var((*durationFlag)(&p.lease), "lease", "stop the command and give the lock up by this time")
+	fair := flags.Bool("fair", false, "wait in strict order of arrival")
+	shared := flags.Bool("shared", false, "take a read lock, which other shared holders may hold too")
+	maxHolders := flags.Int("max-holders", 0, "let up to this many hold the lock at once")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		dash := cmd.ArgsLenAtDash()
+		if dash < 0 || dash == len(args) {
+			return errors.New("put -- and then the command after the key, as in: distlock run nightly -- ./report")
+		}
+		if p.key, err = parseKey(args[:dash]); err != nil {
+			return err
+		}
+		p.argv = args[dash:]
+		add := func(wanted bool, o distlock.Option) {
+			if wanted {
+				p.options = append(p.options, o)
+			}
+		}
+		add(true, distlock.Wait(time.Duration(wait)))
+		add(p.holdAtLeast != 0, distlock.HoldAtLeast(p.holdAtLeast))
+		add(flags.Changed("lease"), distlock.Lease(p.lease))
+		add(*fair, distlock.Fair())
+		add(*shared, distlock.Shared())
+		add(flags.Changed("max-holders"), distlock.MaxHolders(*maxHolders))
+		if err := distlock.CheckOptions(p.options...); err != nil {
+			return err
+		}
+		return p.run(cmd.Context(), connect)
+	}
+	return cmd
+}
