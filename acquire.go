@@ -1,6 +1,7 @@
 package distlock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -74,7 +75,7 @@ func (k *Lock) take(ctx context.Context, r request) error {
 				continue
 			}
 			if ctx.Err() != nil || r.isOver() {
-				return err
+				return cmp.Or(ctx.Err(), err)
 			}
 			for i := range run[taken:] {
 				rest[i].Drop()

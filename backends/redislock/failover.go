@@ -15,7 +15,7 @@ package redislock
 //
 // A restart forgets every lock at once. Their holders stop within one lease, so
 // a server that has taken another's place grants nothing until it has been up
-// that long, unless it is a replica of the other that was running all along.
+// that long, unless it is the other's replica, promoted.
 
 import (
 	"context"
@@ -78,7 +78,9 @@ func graceEnd(b *Backend, previous *server, s sample) time.Time {
 	}
 	previous.mu.Lock()
 	defer previous.mu.Unlock()
-	if promoted := s.formerReplID == previous.replID && startedBy.Before(previous.seenAt); promoted || end.Before(previous.grantsFrom) {
+	// A master that restarts from a snapshot also names its former history.
+	promoted := s.formerReplID == previous.replID && (s.wasReplica || startedBy.Before(previous.seenAt))
+	if promoted || end.Before(previous.grantsFrom) {
 		return previous.grantsFrom // a replica knows no more than its master did
 	}
 	return end

@@ -3,6 +3,8 @@ package redislock_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -126,4 +128,20 @@ func (l *logBuffer) count(text string) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return strings.Count(l.text.String(), text)
+}
+
+func wantFailure(t *testing.T, err, kind error, text string) {
+	t.Helper()
+	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v, want %v with %q", err, kind, text)
+	}
+}
+
+// callsOf returns how often the server has run a command.
+func callsOf(t *testing.T, server *testserver.Redis, command string) (calls int) {
+	t.Helper()
+	stats, err := server.Info("commandstats")
+	must(t, err)
+	_, _ = fmt.Sscanf(stats["cmdstat_"+command], "calls=%d", &calls) // absent until its first call
+	return calls
 }

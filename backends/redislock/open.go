@@ -28,7 +28,11 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 		err = ctx.Err()
 	}
 	if err != nil {
-		_ = b.Close()
+		if ctx.Err() == nil {
+			_ = b.Close()
+		} else {
+			go b.Close() //nolint:errcheck // a handshake in progress holds it up until that times out
+		}
 		if errors.Is(err, redis.Nil) && target.sentinels != nil {
 			err = fmt.Errorf("the sentinels know no master named %q", target.sentinels.options.MasterName)
 		}

@@ -23,6 +23,7 @@ type sample struct {
 	uptime       time.Duration
 	replID       string
 	formerReplID string // that of the master that it was a replica of
+	wasReplica   bool   // in this run; Redis says so since version 7
 	replicas     int    // online and current
 }
 
@@ -35,7 +36,7 @@ func takeSample(ctx context.Context, c *conn) (sample, error) {
 	cmds := []redis.Cmder{clock}
 	sections := []string{"server", "replication"}
 	if c.server == nil {
-		sections = append(sections, "memory")
+		sections = append(sections, "memory", "stats")
 	}
 	infos := make([]*redis.InfoCmd, len(sections))
 	for i, section := range sections {
@@ -63,10 +64,11 @@ func takeSample(ctx context.Context, c *conn) (sample, error) {
 	}
 	server, replication := info["Server"], info["Replication"]
 	uptime, _ := strconv.Atoi(server["uptime_in_seconds"])
+	replicated, _ := strconv.Atoi(info["Stats"]["total_net_repl_input_bytes"])
 	s := sample{
 		at: time.Now(), serverTime: clock.Val().UnixMicro(),
 		runID: server["run_id"], uptime: time.Duration(uptime) * time.Second,
-		replID: replication["master_replid"], formerReplID: replication["master_replid2"],
+		replID: replication["master_replid"], formerReplID: replication["master_replid2"], wasReplica: replicated > 0,
 	}
 	for _, value := range replication {
 		if currentReplica.MatchString(value) {

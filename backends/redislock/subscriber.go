@@ -2,6 +2,7 @@ package redislock
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"maps"
 	"sync"
@@ -85,7 +86,11 @@ func (s *subscriber) listen(ctx context.Context) error {
 	var receiver sync.WaitGroup
 	defer receiver.Wait()
 	defer cancel(nil)
-	pubsub := s.client.Subscribe(ctx)
+	node, err := s.node(ctx)
+	if err != nil {
+		return err
+	}
+	pubsub := node.WithTimeout(s.backend.requestTimeout()).Subscribe(ctx) // a lent client may have none
 	defer pubsub.Close() //nolint:errcheck // it only ends the receiver
 
 	s.stale.Store(false)
@@ -113,6 +118,14 @@ func (s *subscriber) listen(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// node returns the server to listen on: in a Cluster, a master taken at random.
+func (s *subscriber) node(ctx context.Context) (*redis.Client, error) {
+	if client, ok := s.client.(*redis.Client); ok {
+		return client, nil
+	}
+	return s.backend.topology.masterOf(ctx, rand.Text())
 }
 
 func (s *subscriber) receive(ctx context.Context, pubsub *redis.PubSub, unanswered *atomic.Int32) error {

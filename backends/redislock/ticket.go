@@ -191,7 +191,8 @@ func (t *ticket) answerClaim(v verb, r result) {
 		t.next = verbClaim // which waits for the replicas
 		t.proceed(nil)
 		return
-	case r.outcome == outcomeGranted:
+	case r.err == nil && v != verbHeartbeat:
+		// Without replicas nobody can be granted, which is not the same as busy.
 		r.err = r.unacked
 	}
 	switch {

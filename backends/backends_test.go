@@ -1,0 +1,43 @@
+package backends_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"strings"
+	"testing"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends"
+	"github.com/distlock/distlock/internal/testserver"
+)
+
+func ExampleOpen() {
+	backend, err := backends.Open(context.Background(), "mem://") // or "redis://localhost:6379"
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backend.Close()
+
+	fmt.Println(distlock.New(backend).Do(context.Background(), distlock.Name("job"), func(context.Context) error { return nil }))
+	// Output: <nil>
+}
+
+func TestBadURLNeverFallsBackToMemory(t *testing.T) {
+	dead := testserver.NewRedis(t)
+	dead.Kill()
+	for url, cause := range map[string]string{
+		"":                               "must start with a scheme",
+		"localhost:6379":                 "must start with a scheme",
+		"etcd://u:s3cr3t@host":           `unknown scheme "etcd"`,
+		"mem://shared":                   "no host",
+		"mem://?ttl=1s":                  `unknown parameter "ttl"`,
+		"zk://u:s3cr3t@host?replicas=1":  `unknown parameter "replicas"`,
+		"redis://:s3cr3t@" + dead.Addr(): "connection refused",
+	} {
+		backend, err := backends.Open(t.Context(), url)
+		if backend != nil || err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "s3cr3t") {
+			t.Errorf("%q gave %v, %v; want %q", url, backend, err, cause)
+		}
+	}
+}

@@ -1,0 +1,182 @@
+package redislock_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/internal/testserver"
+)
+
+var brief = distlock.Wait(500 * time.Millisecond)
+
+func TestGrantThatNoReplicaHasIsUndone(t *testing.T) {
+	t.Parallel()
+	servers := testserver.NewReplicated(t, 2)
+	a, b := open(t, servers.URL(), "ttl=1h"), open(t, servers.URL(), "ttl=1h")
+	held := a.hold(t, distlock.Name("held"))
+	servers.Replicas[0].Pause() // one of two is enough, since it may be the one promoted
+	for range 4 {
+		wantFailure(t, a.enter(job, brief), distlock.ErrUnavailable, "of 2 replicas acknowledged")
+	}
+	must(t, held.Release())
+	eventually(t, "nothing is left, though the replica is still stalled", isEmpty(servers.Master))
+	servers.Replicas[0].Resume()
+	must(t, b.enter(job))
+}
+
+func TestUnacknowledgedRenewalDoesNotExtendAHold(t *testing.T) {
+	t.Parallel()
+	servers := testserver.NewReplicated(t, 1)
+	lock := open(t, servers.URL(), "ttl=2s", "replicas=1").hold(t, job)
+	servers.Replicas[0].Pause()
+	<-lock.Context().Done()
+	wantFailure(t, lock.Release(), distlock.ErrLost, "could not be renewed")
+}
+
+func TestGrantsResumeWithoutADeadReplica(t *testing.T) {
+	t.Parallel()
+	fixed, watched := testserver.NewReplicated(t, 1), testserver.NewSentinel(t, 1)
+	for replica, c := range map[*testserver.Redis]struct {
+		url    string
+		window time.Duration
+	}{fixed.Replicas[0]: {fixed.URL(), 15 * time.Second}, watched.Nodes[1]: {watched.URL(), 5 * time.Second}} {
+		t.Run(c.window.String(), func(t *testing.T) {
+			t.Parallel()
+			p, began := open(t, c.url), time.Now()
+			replica.Kill()
+			if must(t, p.enter(job)); time.Since(began) < c.window {
+				t.Errorf("a grant went unacknowledged after only %v", time.Since(began))
+			}
+			eventually(t, "a warning", func() bool { return p.log.count("no longer wait") == 1 })
+		})
+	}
+}
+
+func TestMasterCutFromItsSentinelsGrantsNothing(t *testing.T) {
+	t.Parallel()
+	servers := testserver.NewSentinel(t, 1)
+	p := open(t, "redis+sentinel://"+servers.Sentinels[0].Addr()+"?master_name=main")
+	servers.Sentinels[1].Kill()
+	servers.Sentinels[2].Kill()
+	servers.Nodes[1].Kill()
+	wantFailure(t, p.enter(job, distlock.Wait(9*time.Second)), distlock.ErrUnavailable, "replicas acknowledged")
+	must(t, servers.Sentinels[1].Restart())
+	must(t, p.enter(job))
+}
+
+func TestReplacedMasterGrantsNothingWhileItTakesWrites(t *testing.T) {
+	t.Parallel()
+	servers := testserver.NewSentinel(t, 1)
+	old := servers.Nodes[0]
+	stale, unsafe := open(t, old.URL()), open(t, old.URL(), "replicas=0")
+	_, err := servers.Failover()
+	must(t, err)
+	for _, sentinel := range servers.Sentinels {
+		sentinel.Pause() // or they would demote it, at a time that the test does not control
+	}
+	if errors.Is(unsafe.enter(job, brief), distlock.ErrUnavailable) {
+		t.Fatal("the old master was demoted too soon for the test")
+	}
+	wantFailure(t, stale.enter(job, distlock.Wait(3*time.Second)), distlock.ErrUnavailable, "0 of 1 replicas")
+}
+
+// survive holds a lock across a failover, and shows that it is still exclusive.
+func survive(t *testing.T, url string, failover func()) {
+	t.Helper()
+	a, b := open(t, url, "ttl=1m"), open(t, url, "ttl=1m")
+	lock := a.hold(t, job)
+	before := tokenOf(t, lock, job)
+	var after int64
+	waiter := make(chan error, 1)
+	go func() {
+		waiter <- b.Do(context.Background(), job, func(ctx context.Context) (err error) {
+			if lock.Context().Err() == nil {
+				return errors.New("two holders")
+			}
+			after, err = distlock.Token(ctx, job)
+			return err
+		}, distlock.Wait(2*patience))
+	}()
+	failover()
+	for _, p := range []process{a, b} {
+		eventually(t, "the new master has the lock", func() bool { return errors.Is(p.enter(job, distlock.Fair(), brief), distlock.ErrBusy) })
+	}
+	must(t, lock.Release())
+	if must(t, <-waiter); after <= before || a.log.count("lock was lost") > 0 {
+		t.Errorf("the token went from %d to %d, with %d losses", before, after, a.log.count("lock was lost"))
+	}
+}
+
+func TestHolderLivesThroughAFailover(t *testing.T) {
+	t.Parallel()
+	for _, planned := range []bool{true, false} {
+		name := map[bool]string{true: "planned", false: "killed"}[planned]
+		t.Run("Sentinel, "+name, func(t *testing.T) {
+			t.Parallel()
+			servers := testserver.NewSentinel(t, 2)
+			survive(t, servers.URL(), func() {
+				if planned {
+					_, err := servers.Failover()
+					must(t, err)
+				} else {
+					servers.Nodes[0].Kill()
+				}
+			})
+		})
+		t.Run("Cluster, "+name, func(t *testing.T) {
+			t.Parallel()
+			servers := testserver.NewCluster(t, 1)
+			survive(t, servers.URL(), func() {
+				for _, master := range servers.Nodes[:3] {
+					switch {
+					case isEmpty(master)():
+					case planned:
+						_, err := servers.Failover(master)
+						must(t, err)
+					default:
+						master.Kill()
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestRestartAdmitsNobodyForOneLease(t *testing.T) {
+	t.Parallel()
+	const ttl = 6 * time.Second
+	server := testserver.NewRedis(t)
+	a, b, off := open(t, server.URL(), "ttl=6s"), open(t, server.URL(), "ttl=1h"), open(t, server.URL(), "restart_grace=off", "ttl=1h")
+	lock := a.hold(t, job)
+	before, restarted := tokenOf(t, lock, job), time.Now()
+	must(t, server.Restart())
+
+	wantFailure(t, b.enter(job, brief), distlock.ErrUnavailable, "has restarted")
+	wantFailure(t, open(t, server.URL(), "restart_grace=always", "ttl=1h").enter(job, brief), distlock.ErrUnavailable, "has restarted")
+	must(t, off.enter(distlock.Name("other")))
+	<-lock.Context().Done()
+	if after := tokenOf(t, a.hold(t, job), job); after <= before || time.Since(restarted) < ttl {
+		t.Errorf("after %v, the token went from %d to %d", time.Since(restarted), before, after)
+	}
+}
+
+func TestRestartFromAStaleSnapshotIsNotTakenForAPromotion(t *testing.T) {
+	t.Parallel()
+	servers := testserver.NewReplicated(t, 1)
+	p := open(t, servers.URL(), "ttl=1h")
+	must(t, servers.Master.Do("save").Err())
+	must(t, p.enter(job))
+	must(t, servers.Master.Restart())
+	wantFailure(t, p.enter(job, brief), distlock.ErrUnavailable, "has restarted")
+}
+
+func TestHolderChecksItsLockAsSoonAsItReconnects(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t)
+	lock := open(t, server.URL(), "ttl=1h").hold(t, job)
+	must(t, server.Restart())
+	eventually(t, "the holder is told", func() bool { return errors.Is(context.Cause(lock.Context()), distlock.ErrLost) })
+}
