@@ -131,6 +131,9 @@ func (s *session) connected(k *socket) {
 	}
 	s.socket, s.negotiated = k, k.timeout
 	s.contacts = contacts{{sent: k.dialed}}
+	if len(s.watches) > 0 {
+		k.awaitWatches()
+	}
 	signal(s.greeted)
 }
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -30,6 +31,10 @@ type socket struct {
 
 	greeting *time.Timer   // drops a socket that the server never greets
 	timeout  time.Duration // of the session, as the greeting gave it
+
+	mu      sync.Mutex
+	holding *time.Timer // set while requests are held back
+	held    []byte
 }
 
 func (k *socket) open(network string, config *tls.Config) error {
@@ -85,13 +90,51 @@ func (k *socket) peekGreeting() error {
 	return nil
 }
 
-// Write leaves it to Read to report a fault. A Conn answers a request twice if
-// its write fails, and blocks for good when that request is its own AddAuth.
-func (k *socket) Write(p []byte) (int, error) {
-	if _, err := k.Conn.Write(p); err != nil {
+// awaitWatches holds requests back until the Conn has set its watches again. It
+// asks for the changes since the last zxid that it saw, and reads that zxid while
+// answers may already be raising it: a data race, which could hide a Break. A Conn
+// with no watches sends nothing, so the wait has an end.
+func (k *socket) awaitWatches() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.holding = time.AfterFunc(k.timeout/16, func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.sendHeld()
+	})
+}
+
+func (k *socket) sendHeld() {
+	if k.holding != nil {
+		k.holding.Stop()
+		k.send(k.held)
+		k.holding, k.held = nil, nil
+	}
+}
+
+// Write is given one whole packet at a time.
+func (k *socket) Write(packet []byte) (int, error) {
+	const opcodeAt, opAuth, opSetWatches = 8, 100, 101
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch opcode := binary.BigEndian.Uint32(packet[opcodeAt:]); {
+	case k.holding == nil || opcode == opAuth: // whose answer has no zxid
+		k.send(packet)
+	case opcode == opSetWatches:
+		k.send(packet)
+		k.sendHeld()
+	default:
+		k.held = append(k.held, packet...)
+	}
+	return len(packet), nil
+}
+
+// send leaves it to Read to report a fault. A Conn answers a request twice if its
+// write fails, and blocks for good when that request is its own AddAuth.
+func (k *socket) send(data []byte) {
+	if _, err := k.Conn.Write(data); err != nil {
 		k.drop(fmt.Errorf("the connection broke: %w", err))
 	}
-	return len(p), nil
 }
 
 // Close does not wait, as a TLS goodbye to a silent server would.
