@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// property is a promise that a history can break.
+type property string
+
+const (
+	exclusion    property = "too many holders"
+	risingTokens property = "bad token"
+	noLostUpdate property = "lost update"
+	truthfulness property = "broken promise to a caller"
+	progress     property = "no progress"
+	tidiness     property = "left in the store"
+)
+
+// violation is one breach of a property, with the records that show it.
+type violation struct {
+	property property
+	detail   string
+	records  []record
+}
+
+// check returns every violation in h. It sorts each lock's holders, and then
+// passes over them once.
+func check(h *history) (found []violation) {
+	for _, holders := range h.holders(false) {
+		found = slices.Concat(found, checkExclusion(holders), checkTokens(holders))
+	}
+	// Nested calls share their outer call's hold, but exclude each other.
+	for _, holders := range h.holders(true) {
+		found = append(found, checkExclusion(holders)...)
+	}
+	for _, r := range h.records {
+		if r.breach != 0 {
+			found = append(found, violation{truthfulness, r.breach.String(), []record{r}})
+		}
+	}
+	for lock, c := range h.cells {
+		if c.value != c.writes {
+			found = append(found, violation{noLostUpdate, fmt.Sprintf("%d increments under %v add up to %d", c.writes, lockID(lock), c.value), nil})
+		}
+	}
+	for _, i := range h.incidents {
+		if i.stuck != nil {
+			found = append(found, violation{progress, fmt.Sprintf("%v, after %s", i.stuck, i.describe(h.start)), nil})
+		}
+	}
+	if h.leftovers != nil {
+		found = append(found, violation{tidiness, h.leftovers.Error(), nil})
+	}
+	return found
+}
+
+// checkExclusion looks only at entries, since only they add to the holders.
+func checkExclusion(holders []*record) (found []violation) {
+	var live []*record
+	for _, newcomer := range holders {
+		live = append(slices.DeleteFunc(live, func(r *record) bool { return r.excludesUntil() < newcomer.entered }), newcomer)
+		if slices.ContainsFunc(live, func(r *record) bool { return len(live) > int(r.limit) }) {
+			v := violation{property: exclusion, detail: fmt.Sprintf("%d at once", len(live))}
+			for _, r := range live {
+				v.records = append(v.records, *r)
+			}
+			found = append(found, v)
+		}
+	}
+	return found
+}
+
+func checkTokens(holders []*record) (found []violation) {
+	var previous *record
+	for _, r := range holders {
+		switch {
+		case r.token <= 0:
+			found = append(found, violation{risingTokens, "it is not positive", []record{*r}})
+		case r.limit != 1:
+			continue
+		case previous != nil && r.token <= previous.token:
+			found = append(found, violation{risingTokens, "it did not rise", []record{*previous, *r}})
+		}
+		previous = r
+	}
+	return found
+}
+
+func (v violation) describe(h *history) string {
+	lines := []string{fmt.Sprintf("%s: %s: %s", h.topology, v.property, v.detail)}
+	var latest moment
+	for _, r := range v.records {
+		lines, latest = append(lines, r.describe(h.start)), max(latest, r.asked, r.entered)
+	}
+	if i := h.lastIncident(latest); i != nil {
+		lines = append(lines, "last "+i.describe(h.start))
+	}
+	return strings.Join(lines, "\n    ")
+}

@@ -1,0 +1,52 @@
+// Command chaos tries to make distlock admit two holders, and checks that it failed.
+//
+//	make chaos ARGS='-length 15m -seed 7'
+//	make chaos ARGS='-topologies sentinel -params replicas=0'   # expected to fail
+//	make chaos ARGS='-soak 10m'
+//
+// For each topology, worker processes take locks in every mode and update a fenced
+// register, while a seeded schedule breaks workers, links and servers. The seed
+// fixes the order, victims and lengths of the faults, but not the interleaving. A
+// failure prints the seed and keeps the history and the workers' logs.
+//
+// # What is checked
+//
+// A holder is live from its entry to the last moment at which distlock.Check and
+// its context both said that the lock was good. All processes read CLOCK_MONOTONIC,
+// so every overlap is seen exactly, with no search for an order that explains it.
+//
+//   - No lock has more live holders than any one of them allows. That covers
+//     mutexes, readers against writers, semaphores, nested calls and HoldAtLeast.
+//   - Tokens are positive, and rise from one exclusive holder to the next.
+//   - The register loses no update, though holders write even after a loss, and it
+//     never refuses a live holder.
+//   - Do's error tells the truth about whether the function ran and was covered.
+//   - After each fault every lock is held again, and every worker is served.
+//   - At the end, with the Backends still open, no key, znode or watch is left.
+//
+// # What is assumed
+//
+// distlock runs on its defaults, except for a shorter ttl. The schedule keeps clear
+// of what distlock documents as unsafe, and of nothing else:
+//
+//   - A restart or failover that no open Backend saw. So a worker starts only while
+//     the store is healthy, and past any restart grace.
+//   - A failover to a replica that the Backends did not know of. So a fault begins
+//     only when the last has healed, and they have had two samples' time to see the
+//     replicas.
+//   - A stale replica promoted after grants stopped waiting for it. So replication
+//     stalls for about a second, and the Backends wait for at least five.
+//   - A clock that steps or differs between Redis servers. They share one machine.
+//   - A flush, an eviction, or a server that denies INFO or WAIT.
+//
+// Sentinel and Cluster tell clients the servers' own addresses, so no proxy can
+// stand between them. There, links fail by resetting connections and freezing the
+// master. Both replace a master after 1 s, so that leases outlast a failover: were
+// they all over by then, a forgotten lock could not show.
+//
+// # Soak
+//
+// With -soak, this process loads Redis and ZooKeeper with calls that are cancelled
+// and that panic. It then compares its goroutines and heap, and the servers' keys,
+// subscriptions, znodes and watches, with what they were before.
+package main

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends/driver"
+)
+
+// lockID is one of the few locks that all workers fight over.
+type lockID uint8
+
+const (
+	accounts  = 4
+	longLocks = 6
+
+	hotLock      lockID = 0
+	catalogLock  lockID = 1 // readers and writers
+	poolLock     lockID = 2 // a semaphore
+	firstAccount lockID = 3 // taken in sets
+	// The locks above are held so briefly that any gap is a pause in service.
+	briefLocks = firstAccount + accounts
+	leasedLock = briefLocks
+	cronLock   = leasedLock + 1
+	firstLong  = cronLock + 1 // held across faults
+	lockCount  = firstLong + longLocks
+)
+
+func (l lockID) String() string { return fmt.Sprint("chaos-", uint8(l)) }
+
+func (l lockID) key() distlock.Key { return distlock.Name(l.String()) }
+
+// style is a way of taking a lock.
+type style uint8
+
+const (
+	exclusive style = iota
+	fair
+	shared
+	semaphore
+	set
+	leased
+	holdAtLeast
+	reentrant
+	styles
+)
+
+const (
+	permits     = 3
+	leaseLength = 150 * time.Millisecond
+	minimumHold = 100 * time.Millisecond
+)
+
+func (s style) String() string {
+	return [...]string{"exclusive", "Fair", "Shared", "MaxHolders", "set", "Lease", "HoldAtLeast", "re-entry"}[s]
+}
+
+func (s style) limit() driver.Mode {
+	switch s {
+	case shared:
+		return driver.Unlimited
+	case semaphore:
+		return permits
+	default:
+		return 1
+	}
+}
+
+// caller plans one goroutine's next call. Each keeps to its own locks, so that
+// those stuck behind a slow one do not take the load off the others.
+type caller func(*rand.Rand) plan
+
+func briefCallers() []caller {
+	return slices.Concat(
+		slices.Repeat([]caller{planHot}, 16),
+		slices.Repeat([]caller{planCatalog, planPool}, 2),
+		[]caller{planTransfer, planTimed},
+	)
+}
+
+// longCallers may well hold a lock from before a fault until after it. Their shorter
+// holds see to it that grants also fall within faults.
+func longCallers(ttl time.Duration) []caller {
+	return slices.Repeat([]caller{func(rng *rand.Rand) plan {
+		return plan{
+			style: pick(rng, exclusive, exclusive, fair, shared),
+			locks: []lockID{firstLong + lockID(rng.IntN(longLocks))},
+			wait:  ttl,
+			hold:  between(rng, 0, pick(rng, ttl/10, ttl*3/2)),
+		}
+	}}, longLocks/2)
+}
+
+func briefPlan(rng *rand.Rand, s style, hold time.Duration, locks ...lockID) plan {
+	p := plan{style: s, locks: locks, hold: hold, wait: 3 * time.Second, panics: rng.IntN(50) == 0}
+	switch rng.IntN(20) {
+	case 0:
+		p.wait = 0
+	case 1:
+		p.wait = between(rng, time.Millisecond, 100*time.Millisecond)
+	case 2:
+		p.cancelAfter = between(rng, time.Microsecond, 10*time.Millisecond)
+	}
+	return p
+}
+
+func planHot(rng *rand.Rand) plan {
+	return briefPlan(rng, mostly(rng, 20, exclusive, pick(rng, fair, reentrant)), 0, hotLock)
+}
+
+func planCatalog(rng *rand.Rand) plan {
+	return briefPlan(rng, mostly(rng, 5, shared, exclusive), time.Millisecond, catalogLock)
+}
+
+func planPool(rng *rand.Rand) plan {
+	return briefPlan(rng, mostly(rng, 8, semaphore, exclusive), 5*time.Millisecond, poolLock)
+}
+
+func planTransfer(rng *rand.Rand) plan {
+	p := briefPlan(rng, set, 0)
+	for _, i := range rng.Perm(accounts)[:2+rng.IntN(2)] {
+		p.locks = append(p.locks, firstAccount+lockID(i))
+	}
+	return p
+}
+
+func planTimed(rng *rand.Rand) plan {
+	if rng.IntN(2) == 0 {
+		return briefPlan(rng, leased, mostly(rng, 8, 0, leaseLength*4/3), leasedLock)
+	}
+	p := briefPlan(rng, holdAtLeast, 0, cronLock)
+	p.wait = 0
+	return p
+}
