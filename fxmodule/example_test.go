@@ -39,8 +39,8 @@ func Example_withBackend() {
 }
 
 func ExampleConfigFromEnv() {
-	os.Setenv("DISTLOCK_URL", "redis://:secret@localhost:6379")
-	defer os.Unsetenv("DISTLOCK_URL")
+	_ = os.Setenv("DISTLOCK_URL", "redis://:secret@localhost:6379")
+	defer func() { _ = os.Unsetenv("DISTLOCK_URL") }()
 	fmt.Println(fxmodule.ConfigFromEnv())
 	// Output: {URL:redis://localhost:6379 Wait: MaxWaiters:0} <nil>
 }

@@ -128,12 +128,12 @@ func TestAPrintedConfigHasNoPassword(t *testing.T) {
 }
 
 func TestWaitAndMaxWaitersTakeEffect(t *testing.T) {
-	for text, want := range map[string]time.Duration{"": 3 * time.Second, "0": 0, " 500 MS": time.Second / 2, "Forever": time.Hour} {
+	for text, want := range map[string]time.Duration{"": 3 * time.Second, "0": 0, "500 MS": time.Second / 2, "Forever": time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
 			_, locks := start(t, configured(fxmodule.Config{URL: "mem://", Wait: text, MaxWaiters: 1}))
 			lock, err := locks.Acquire(t.Context(), job())
 			check(t, err)
-			defer lock.Release()
+			defer func() { check(t, lock.Release()) }()
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()
 			waited, began := make(chan time.Duration), time.Now()

@@ -119,7 +119,8 @@ func serveShop(ctx context.Context, backend distlock.Backend, s settings) (addr 
 func balancer(addrs []string) http.Handler {
 	var turn atomic.Int64
 	return &httputil.ReverseProxy{
-		Transport: newTransport(),
+		Transport:  newTransport(),
+		BufferPool: smallBuffers{},
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "http", Host: addrs[turn.Add(1)%int64(len(addrs))]})
 		},
@@ -127,6 +128,12 @@ func balancer(addrs []string) http.Handler {
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	}
 }
+
+// smallBuffers fit the shop's answers. The proxy would allocate 32 KiB for each.
+type smallBuffers struct{}
+
+func (smallBuffers) Get() []byte { return make([]byte, 256) }
+func (smallBuffers) Put([]byte)  {}
 
 func newTransport() *http.Transport {
 	return &http.Transport{MaxConnsPerHost: connections, MaxIdleConnsPerHost: connections}

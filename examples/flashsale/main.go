@@ -72,7 +72,7 @@ func run(ctx context.Context, s settings, buyers int) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	s.Database = filepath.Join(dir, "shop.db")
 	books, err := shop.Open(ctx, s.Database, 0)
 	if err != nil {

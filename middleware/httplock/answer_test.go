@@ -158,12 +158,12 @@ func TestFlushAndHijackReachTheClientWhileTheHandlerRuns(t *testing.T) {
 			<-read
 			_ = done()
 		}))
-		resp := must(server.Client().Get(server.URL + "/42"))
+		resp := must(server.Client().Get(server.URL + "/42")) //nolint:bodyclose // it cannot see through must
 		if got := must(io.ReadAll(io.LimitReader(resp.Body, 5))); string(got) != "hello" {
 			t.Errorf("%s sent %q", name, got)
 		}
 		close(read)
-		resp.Body.Close()
+		_ = resp.Body.Close()
 	}
 }
 

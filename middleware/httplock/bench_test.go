@@ -26,9 +26,9 @@ func BenchmarkRoute(b *testing.B) {
 					client := &http.Client{Transport: &http.Transport{}}
 					defer client.CloseIdleConnections()
 					for pb.Next() {
-						resp := must(client.Post(server.URL+"/"+strconv.FormatInt(id.Add(1), 10), "text/plain", bytes.NewReader(body)))
+						resp := must(client.Post(server.URL+"/"+strconv.FormatInt(id.Add(1), 10), "text/plain", bytes.NewReader(body))) //nolint:bodyclose // it cannot see through must
 						must(io.Copy(io.Discard, resp.Body))
-						if resp.Body.Close(); resp.StatusCode != http.StatusOK {
+						if _ = resp.Body.Close(); resp.StatusCode != http.StatusOK {
 							b.Error(resp.Status)
 						}
 					}

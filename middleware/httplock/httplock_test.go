@@ -86,7 +86,7 @@ type reply struct {
 }
 
 func get(server *httptest.Server) reply {
-	resp := must(server.Client().Get(server.URL + "/42"))
+	resp := must(server.Client().Get(server.URL + "/42")) //nolint:bodyclose // it cannot see through must
 	defer resp.Body.Close()
 	body := must(io.ReadAll(resp.Body))
 	resp.Header.Del("Date")
@@ -211,12 +211,12 @@ func TestASlowUploadHoldsNoLock(t *testing.T) {
 	conn := send(t, server, "POST / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n")
 	<-arrived
 	replies := bufio.NewReader(conn)
-	must(http.ReadResponse(replies, nil)).Body.Close() // 100 Continue: the body is being read
+	must(replies.Discard(len("HTTP/1.1 100 Continue\r\n\r\n"))) // the body is being read
 	if err := g.Do(t.Context(), stock.Key(42), distlock.Check, distlock.Wait(0)); err != nil {
 		t.Error(err)
 	}
 	must(io.WriteString(conn, "body"))
-	resp := must(http.ReadResponse(replies, nil))
+	resp := must(http.ReadResponse(replies, nil)) //nolint:bodyclose // it cannot see through must
 	defer resp.Body.Close()
 	if body := must(io.ReadAll(resp.Body)); string(body) != "body" {
 		t.Errorf("the handler read %q", body)

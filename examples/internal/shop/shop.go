@@ -35,9 +35,15 @@ const schema = `
 CREATE TABLE IF NOT EXISTS products (id INTEGER PRIMARY KEY, stock INTEGER NOT NULL, fence INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, product INTEGER NOT NULL)`
 
+const stampAndRead = `
+INSERT INTO products (id, stock, fence) VALUES (?1, ?2, ?3)
+ON CONFLICT DO UPDATE SET fence = ?3 WHERE fence <= ?3
+RETURNING stock`
+
 // Shop is one instance's view of the database.
 type Shop struct {
 	db      *sql.DB
+	read    *sql.Stmt // prepared, since every buyer runs it
 	payment time.Duration
 	token   func(context.Context, distlock.Key) (int64, error)
 }
@@ -54,10 +60,14 @@ func Open(ctx context.Context, path string, payment time.Duration) (*Shop, error
 		return nil, err
 	}
 	db.SetMaxOpenConns(1) // SQLite has one writer at a time
-	if _, err := db.ExecContext(ctx, schema); err != nil {
+	s := &Shop{db: db, payment: payment, token: distlock.Token}
+	if _, err = db.ExecContext(ctx, schema); err == nil {
+		s.read, err = db.PrepareContext(ctx, stampAndRead)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the database %q: %w", path, err), db.Close())
 	}
-	return &Shop{db: db, payment: payment, token: distlock.Token}, nil
+	return s, nil
 }
 
 // Close closes the database.
@@ -66,7 +76,13 @@ func (s *Shop) Close() error { return s.db.Close() }
 // Unfenced returns the same shop for callers that hold no lock, to show what
 // happens to them.
 func (s *Shop) Unfenced() *Shop {
-	return &Shop{s.db, s.payment, func(context.Context, distlock.Key) (int64, error) { return 0, nil }}
+	return s.withToken(0)
+}
+
+func (s *Shop) withToken(token int64) *Shop {
+	fixed := *s
+	fixed.token = func(context.Context, distlock.Key) (int64, error) { return token, nil }
+	return &fixed
 }
 
 // Buy sells one unit, and returns how many are left. ctx must hold the product's lock.
@@ -111,10 +127,7 @@ func (s *Shop) change(ctx context.Context, product int64, decide func(stock int6
 	// The statements are brief, and interrupting one would cost the connection.
 	ctx = context.WithoutCancel(ctx)
 	var before int64
-	err = s.db.QueryRowContext(ctx, `
-		INSERT INTO products VALUES (?1, ?2, ?3)
-		ON CONFLICT DO UPDATE SET fence = ?3 WHERE fence <= ?3
-		RETURNING stock`, product, InitialStock, token).Scan(&before)
+	err = s.read.QueryRowContext(ctx, product, InitialStock, token).Scan(&before)
 	if err != nil {
 		return 0, fenced(err)
 	}
