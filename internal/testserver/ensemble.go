@@ -95,15 +95,14 @@ func (e *Ensemble) Link(follower, leader *ZooKeeper) *proxy.Proxy {
 func (e *Ensemble) addNode(quorum, election []*port.Port) error {
 	self := len(e.Nodes)
 	config := []string{"initLimit=50", "syncLimit=25"}
-	if e.proxiedQuorum {
-		// A proxy accepts a follower before the new leader listens, and then drops
-		// it. The leader waits this long for it before the next election.
-		config[0] = "initLimit=10"
-	}
 	for peer := range ensembleSize {
 		addr := quorum[peer].Addr()
 		if e.proxiedQuorum && peer != self {
-			link, err := proxy.Start(addr)
+			relay, err := e.startRelay(addr)
+			if err != nil {
+				return err
+			}
+			link, err := proxy.Start(relay)
 			if err != nil {
 				return err
 			}
