@@ -45,11 +45,16 @@ func (l *redissonLayout) check(t *driver.Ticket) error {
 }
 
 func (l *redissonLayout) status(ctx context.Context, lock string) (driver.Status, error) {
-	fields, err := l.backend.client.HKeys(ctx, lock).Result()
+	fields, err := l.backend.client.HGetAll(ctx, lock).Result()
+	mode := driver.Mode(1)
+	if fields["mode"] == "read" {
+		mode = driver.Unlimited
+	}
+	delete(fields, "mode")
 	var status driver.Status
-	for _, field := range fields {
+	for field := range fields {
 		t, _ := parseTicket(field) // a Java holder says nothing of its process
-		status.Holders = append(status.Holders, driver.Holder{Process: t.process, Mode: 1})
+		status.Holders = append(status.Holders, driver.Holder{Process: t.process, Mode: mode})
 	}
 	return status, err
 }

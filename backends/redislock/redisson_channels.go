@@ -13,8 +13,8 @@ import (
 const (
 	redissonChannels = "redisson_lock__channel:"
 	// headStart lets those who were already listening win the lock from which a
-	// new waiter stood back.
-	headStart = 3 * time.Millisecond
+	// new waiter stood back. A JVM needs a round trip and two thread switches.
+	headStart = 10 * time.Millisecond
 )
 
 func redissonChannel(lock string) string {
@@ -89,15 +89,17 @@ func (c *lockChannels) follow() {
 	}
 }
 
-// assign gives each master's subscriber the channels of the locks waited for there.
+// assign gives each master's subscriber the wanted channels whose slots it has.
 func (c *lockChannels) assign(retireIdle bool) {
 	b := c.backend
 	ctx, cancel := context.WithTimeout(b.life, b.requestTimeout())
 	defer cancel()
 	channels := map[*redis.Client][]string{}
 	for _, t := range b.oldestWaiters() {
-		if client, err := b.topology.masterOf(ctx, t.Lock); err == nil {
-			channels[client] = append(channels[client], redissonChannel(t.Lock))
+		// An unmatched brace can put the channel on another master than its lock.
+		channel := redissonChannel(t.Lock)
+		if client, err := b.topology.masterOf(ctx, channel); err == nil {
+			channels[client] = append(channels[client], channel)
 		}
 	}
 	c.mu.Lock()
