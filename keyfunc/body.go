@@ -27,7 +27,7 @@ func Body(r *http.Request) ([]byte, error) {
 	if r.ContentLength > MaxBody {
 		return nil, bodyError{&http.MaxBytesError{Limit: MaxBody}}
 	}
-	data, err := io.ReadAll(io.LimitReader(r.Body, MaxBody+1))
+	data, err := readAll(r)
 	if err == nil && len(data) > MaxBody {
 		err = &http.MaxBytesError{Limit: MaxBody}
 	}
@@ -37,6 +37,25 @@ func Body(r *http.Request) ([]byte, error) {
 	}
 	r.Body = &readBody{*bytes.NewBuffer(data), r.Body}
 	return data, nil
+}
+
+// readAll reads up to a byte past MaxBody. A modest declared length sizes the
+// buffer, but is only a hint: middleware may have inflated the body.
+func readAll(r *http.Request) ([]byte, error) {
+	const modest = 128 << 10 // what a client can make us allocate without sending it
+	var head []byte
+	if 0 < r.ContentLength && r.ContentLength <= modest {
+		head = make([]byte, r.ContentLength+1)
+		for n := 0; n < len(head); {
+			more, err := r.Body.Read(head[n:])
+			if n += more; errors.Is(err, io.EOF) {
+				return head[:n], nil
+			} else if err != nil {
+				return head[:n], err
+			}
+		}
+	}
+	return io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(head), r.Body), MaxBody+1))
 }
 
 type readBody struct {

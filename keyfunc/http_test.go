@@ -107,7 +107,7 @@ func TestSelectorsGiveTheKeyOrTheCauseAndLeaveTheBody(t *testing.T) {
 		"form beside a large non-form": {field, "id=42", "image/png", strings.Repeat("x", 2*keyfunc.MaxBody), k42},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, length := range []int64{int64(len(c.body)), -1} {
+			for _, length := range []int64{int64(len(c.body)), -1, 2} /* true, unknown, and before inflation */ {
 				r := post(c.query, c.contentType, c.body)
 				r.ContentLength = length
 				expect(t, keyOf(c.value, r), c.want)
