@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,8 +15,6 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends"
-	"github.com/distlock/distlock/backends/driver"
-	"github.com/distlock/distlock/backends/memlock"
 	"github.com/distlock/distlock/internal/testserver"
 	"github.com/distlock/distlock/internal/testserver/proxy"
 )
@@ -169,6 +166,9 @@ func TestTheCommand(t *testing.T) {
 			u.script("streams", "kill -TERM $$").ends(128+int(syscall.SIGTERM), "")
 			u.start("sh", "-c", `echo three >f; distlock run streams -- sh -c "cat <&3" 3<f`).ends(0, "three")
 		},
+		"InheritsNoTokenOnAStoreWithoutTokens": func(u user) {
+			u.with("compat=redisson").start("env", tokenVariable+"=7", "distlock", "run", "java", "--", "sh", "-c", "echo ${DISTLOCK_TOKEN-unset}").ends(0, "unset")
+		},
 		"MeetsNoShell": func(u user) {
 			u.expect(0, "[$HOME; *][][--wait][--]", "run", "words", "--", "printf", "[%s]", "$HOME; *", "", "--wait", "--")
 		},
@@ -178,7 +178,7 @@ func TestTheCommand(t *testing.T) {
 			u.start("sh", "-c", "echo junk >f; chmod +x f; distlock run missing -- ./f").ends(exitCannotRun, "format")
 		},
 		"GetsSignalsAndKeepsTheLockWhileItCleansUp": func(u user) {
-			run := u.script("signals", `for s in HUP INT TERM USR1; do trap "echo $s" $s; done; trap "exit 3" USR2; echo ready; while :; do sleep 0.05; done`)
+			run := u.script("signals", `for s in HUP TERM USR1; do trap "echo $s" $s; done; trap "exit 3" USR2; echo ready; while :; do sleep 0.05; done`)
 			run.line()
 			for name, sig := range map[string]syscall.Signal{"HUP": syscall.SIGHUP, "TERM": syscall.SIGTERM, "USR1": syscall.SIGUSR1} {
 				if run.send(sig); run.line() != name {
@@ -270,26 +270,5 @@ func TestMistakesGetAMessageThatHidesThePassword(t *testing.T) {
 		if out := u.expect(c.status, c.text, strings.Fields(c.args)...); strings.Contains(out, "hunter2") {
 			t.Errorf("%s printed the password: %s", c.args, out)
 		}
-	}
-}
-
-// tokenless is a store that gives no fencing tokens.
-type tokenless struct{ driver.Backend }
-
-type tokenlessListener struct{ driver.Listener }
-
-func (b tokenless) Claim(t *driver.Ticket) {
-	t.Listener = tokenlessListener{t.Listener}
-	b.Backend.Claim(t)
-}
-
-func (l tokenlessListener) Granted(driver.Grant) { l.Listener.Granted(driver.Grant{}) }
-
-func TestAnInheritedTokenIsUnsetOnAStoreWithoutTokens(t *testing.T) {
-	t.Setenv(tokenVariable, "7")
-	key := distlock.Name("job")
-	err := distlock.New(tokenless{memlock.New()}).Do(t.Context(), key, func(ctx context.Context) error { return exportToken(ctx, key) })
-	if token, set := os.LookupEnv(tokenVariable); err != nil || set {
-		t.Errorf("got %q, %v", token, err)
 	}
 }
