@@ -4,25 +4,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
-// lockContext is a holder's context, from which nested calls find their Lock.
-type lockContext struct {
-	context.Context
-	lock *Lock
-}
+// lockContext is a Lock as its holder's context, from which nested calls find it.
+type lockContext Lock
 
 type lockKey struct{}
 
+func (c *lockContext) Deadline() (time.Time, bool) { return c.ctx.Deadline() }
+func (c *lockContext) Done() <-chan struct{}       { return c.ctx.Done() }
+func (c *lockContext) Err() error                  { return c.ctx.Err() }
+
 func (c *lockContext) Value(key any) any {
 	if key == (lockKey{}) {
-		return c.lock
+		return (*Lock)(c)
 	}
-	return c.Context.Value(key)
+	return c.ctx.Value(key)
 }
 
 // String keeps fmt from reading a Lock's fields while they change.
-func (c *lockContext) String() string { return fmt.Sprint(c.Context) + ".WithLock" }
+func (c *lockContext) String() string { return fmt.Sprint(c.ctx) + ".WithLock" }
 
 func innermost(ctx context.Context) *Lock {
 	lock, _ := ctx.Value(lockKey{}).(*Lock)
@@ -87,5 +89,5 @@ func Check(ctx context.Context) error {
 // cancellation. Use it for work that a holder starts and does not wait for: a
 // guarded call there then queues like any other caller's.
 func Detach(ctx context.Context) context.Context {
-	return &lockContext{Context: context.WithoutCancel(ctx)}
+	return context.WithValue(context.WithoutCancel(ctx), lockKey{}, nil)
 }

@@ -14,20 +14,19 @@ type Lock struct {
 	locker *Locker
 	parent *Lock // the innermost Lock in the context that this one was taken with
 	parts  []part
-	only   [1]part // saves a single key an allocation
-	ctx    lockContext
+	only   [1]part         // saves a single key an allocation
+	ctx    context.Context // what Context wraps
 	watch  *watch
 	timer  *time.Timer // ends a Lease
-	limit  int32
-	handle bool // made by Acquire, so no function's return will end it
-
-	release sync.Once
 
 	mu     sync.Mutex
 	cancel context.CancelCauseFunc
 	loss   error
 	nested *nested
 	closed bool // Release has begun
+
+	handle bool // made by Acquire, so no function's return will end it
+	limit  int32
 }
 
 // part is one lock of a Lock's set.
@@ -72,7 +71,7 @@ func (k *Lock) enter(ctx context.Context, s settings, w *watch) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.ctx, k.cancel = lockContext{ctx, k}, cancel
+	k.ctx, k.cancel = ctx, cancel
 	if k.loss != nil {
 		cancel(k.loss)
 	}
@@ -84,25 +83,25 @@ func (k *Lock) enter(ctx context.Context, s settings, w *watch) {
 // Context returns the context for work under the lock. It ends with the context
 // given to Acquire, when the lock is about to be lost, or at Release. Its ending
 // does not release the lock.
-func (k *Lock) Context() context.Context { return &k.ctx }
+func (k *Lock) Context() context.Context { return (*lockContext)(k) }
 
 // Release frees the lock, once calls that re-entered it have returned. Its error
 // is nil or matches ErrLost: a release that merely failed is logged and retried
-// in the background. Calling it again returns the same.
+// in the background. Calling it again does no harm.
 //
 // A Lock that re-entered this one through Acquire is not waited for. It keeps the
 // key held until it is released too.
 func (k *Lock) Release() error {
-	k.release.Do(func() {
-		k.mu.Lock()
-		k.closed = true
-		nested := k.nested
-		k.mu.Unlock()
+	k.mu.Lock()
+	again, nested := k.closed, k.nested
+	k.closed = true
+	k.mu.Unlock()
+	if !again {
 		k.cancel(nil)
 		if nested == nil || k.awaitNested() {
 			k.free()
 		}
-	})
+	}
 	return k.lost()
 }
 

@@ -48,7 +48,7 @@ const (
 // watch follows one call for an Observer. A nil watch does nothing.
 type watch struct {
 	observer Observer
-	ctx      context.Context //nolint:containedctx // passed from each of the Observer's methods to the next
+	ctx      context.Context // passed from each of the Observer's methods to the next
 	event    Event
 	since    time.Time
 }

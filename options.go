@@ -9,7 +9,7 @@ import (
 	"github.com/distlock/distlock/internal/queue"
 )
 
-// Forever, given to Wait, leaves the length of the wait to the caller's context.
+// Forever is the Wait that leaves the length of the wait to the caller's context.
 const Forever time.Duration = math.MaxInt64
 
 // Option sets how one call, or every call of one guard, takes its lock. Of two

@@ -25,7 +25,7 @@ type master struct {
 	history *history
 
 	plain, acked *batch.Batcher[op]
-	life         context.Context //nolint:containedctx // the life of its goroutines
+	life         context.Context // the life of its goroutines
 	stop         context.CancelFunc
 	sampled      chan struct{} // closed when the sampler has ended
 }

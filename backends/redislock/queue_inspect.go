@@ -78,10 +78,8 @@ func (l *queueLayout) queueStatus(ctx context.Context, key string) (driver.Statu
 	}
 	scores := map[string]float64{}
 	scan := l.backend.client.ZScan(ctx, key, 0, "", scanStep).Iterator()
-	for scan.Next(ctx) {
-		if member := scan.Val(); scan.Next(ctx) {
-			scores[member], _ = strconv.ParseFloat(scan.Val(), 64)
-		}
+	for pair := range slices.Chunk(slices.Collect(scan.Vals(ctx)), 2) {
+		scores[pair[0]], _ = strconv.ParseFloat(pair[len(pair)-1], 64)
 	}
 	return describeQueue(scores, float64(now.UnixMilli())), scan.Err()
 }
@@ -115,8 +113,7 @@ func (l *queueLayout) list(ctx context.Context, prefix string) ([]string, error)
 	var locks []string
 	err := l.backend.topology.forEachMaster(ctx, func(ctx context.Context, m *master) error {
 		scan := m.client.Scan(ctx, 0, pattern, scanStep).Iterator()
-		for scan.Next(ctx) {
-			key := scan.Val()
+		for key := range scan.Vals(ctx) {
 			if lock, err := url.PathUnescape(key[len(l.keysPrefix) : len(key)-1]); err == nil && lock != "" {
 				mu.Lock()
 				locks = append(locks, lock)

@@ -29,9 +29,10 @@ type Backend struct {
 	layout     layout
 	topology   topology
 	owner      string // names this Backend in its tickets, and its wake-up channel
+	epoch      time.Time
 	process    string // " <pid> <host>", the end of each ticket
 
-	life      context.Context //nolint:containedctx // the life of the background goroutines
+	life      context.Context // the life of the background goroutines
 	stop      context.CancelFunc
 	running   sync.WaitGroup
 	closeOnce sync.Once
@@ -67,6 +68,7 @@ func start(client redis.UniversalClient, c config, sentinels *sentinels) *Backen
 	b := &Backend{
 		config:  c,
 		client:  client,
+		epoch:   time.Now(),
 		owner:   rand.Text()[:16],
 		process: " " + strconv.Itoa(process.PID) + " " + strings.Join(strings.Fields(process.Host), "-"),
 		tickets: map[uint64]*ticket{},
@@ -124,6 +126,8 @@ func (b *Backend) Close() (err error) {
 	})
 	return err
 }
+
+func (b *Backend) now() time.Duration { return time.Since(b.epoch) }
 
 func (b *Backend) isReleasing() bool {
 	b.mu.Lock()

@@ -66,7 +66,7 @@ func (s *sentinels) askOne(ctx context.Context, addr string) (opinion, error) {
 		Addr: addr, Username: s.options.SentinelUsername, Password: s.options.SentinelPassword, TLSConfig: s.options.TLSConfig,
 		Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1,
 	})
-	defer client.Close() //nolint:errcheck // nothing is left to lose
+	defer client.Close()
 	id := redis.NewStringCmd(ctx, "sentinel", "myid")
 	if err := client.Process(ctx, id); err != nil {
 		return opinion{}, err

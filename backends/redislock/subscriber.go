@@ -91,7 +91,7 @@ func (s *subscriber) listen(ctx context.Context) error {
 		return err
 	}
 	pubsub := node.WithTimeout(s.backend.requestTimeout()).Subscribe(ctx) // a lent client may have none
-	defer pubsub.Close() //nolint:errcheck // it only ends the receiver
+	defer pubsub.Close()
 
 	s.stale.Store(false)
 	subscribed := map[string]struct{}{}

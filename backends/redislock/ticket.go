@@ -20,8 +20,7 @@ type ticket struct {
 	id      uint64
 	place   list.Node[ticket] // in its lock's waitList
 
-	// These count from born.
-	born       time.Time
+	// These are times by Backend.now.
 	expires    time.Duration // Redis has certainly dropped it by then; zero if it never had it
 	doubtUntil time.Duration // a claim that got no reply may land until then
 	keepUntil  time.Duration
@@ -39,7 +38,7 @@ func (b *Backend) Claim(dt *driver.Ticket) {
 		t.request(verbClaim)
 		return
 	}
-	t := &ticket{Ticket: dt, backend: b, born: time.Now(), keepUntil: dt.MinHold}
+	t := &ticket{Ticket: dt, backend: b}
 	dt.State = t
 	if err := b.layout.check(dt); err != nil {
 		dt.Listener.Failed(err)
@@ -64,7 +63,7 @@ func (b *Backend) Release(dt *driver.Ticket, keep time.Duration) {
 	b.mu.Lock()
 	t.releasing, t.next = true, verbRelease
 	if keep > 0 {
-		t.next, t.keepUntil = verbKeep, time.Since(t.born)+keep
+		t.next, t.keepUntil = verbKeep, t.backend.now()+keep
 	}
 	b.releasing++
 	b.stopWaiting(t)
@@ -144,9 +143,9 @@ func (t *ticket) op(v verb) op {
 	case v.claims():
 		o.duration = max(t.lease(), t.MinHold)
 	case v == verbRenew:
-		o.duration = max(t.lease(), t.keepUntil-time.Since(t.born))
+		o.duration = max(t.lease(), t.keepUntil-t.backend.now())
 	case v == verbKeep:
-		o.duration = max(t.keepUntil-time.Since(t.born), time.Millisecond)
+		o.duration = max(t.keepUntil-t.backend.now(), time.Millisecond)
 	}
 	return o
 }
@@ -175,7 +174,7 @@ func (t *ticket) account(o *op, r result) {
 	if o.verb == verbRelease || !wrote && !o.doubtful {
 		return
 	}
-	lands := time.Since(t.born) + t.backend.requestTimeout()
+	lands := t.backend.now() + t.backend.requestTimeout()
 	t.expires = max(t.expires, lands+max(o.duration, liveness))
 	if o.doubtful && o.verb.claims() {
 		t.doubtUntil = lands
@@ -201,7 +200,7 @@ func (t *ticket) answerClaim(v verb, r result) {
 	case r.err != nil:
 		t.proceed(func() { t.Listener.Failed(r.err) })
 	case r.outcome == outcomeGranted:
-		t.granted, t.keepUntil = true, time.Since(t.born)+t.MinHold
+		t.granted, t.keepUntil = true, t.backend.now()+t.MinHold
 		grant := b.layout.grant(r.serverTime)
 		grant.Lease, grant.RoundTrip = driver.Lease{Start: r.sent, TTL: t.lease()}, r.roundTrip
 		successor := b.stopWaiting(t)
@@ -246,7 +245,7 @@ func (t *ticket) answerRelease(o *op, r result) {
 	switch {
 	case r.outcome == outcomeNone && t.granted && !t.unsure && !o.doubtful:
 		err = driver.ErrGone
-	case err != nil && time.Since(t.born) > t.expires:
+	case err != nil && t.backend.now() > t.expires:
 		err = nil
 	case err != nil:
 		t.unsure = true
@@ -267,7 +266,7 @@ func (t *ticket) released(err error, kept bool) {
 		// The script refuses the stray claim from doubtUntil on, so one more
 		// release then is the last word.
 		key, text := b.layout.key(t.Lock), t.text()
-		time.AfterFunc(t.doubtUntil-time.Since(t.born), func() { b.releaseStray(key, text) })
+		time.AfterFunc(t.doubtUntil-t.backend.now(), func() { b.releaseStray(key, text) })
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,7 +30,7 @@ func parseURL(raw string, opts []Option) (target, error) {
 	}
 	var t target
 	transport, kind, _ := strings.Cut(u.Scheme, "+")
-	if t.config, err = configure(append(opts[:len(opts):len(opts)], takeOptions(u)...)); err != nil {
+	if t.config, err = configure(slices.Concat(opts, takeOptions(u))); err != nil {
 		return t, cmp.Or(u.Err(), err)
 	}
 	secure := takeTLS(u, transport == "rediss")

@@ -61,7 +61,7 @@ func Name(scope string, first any, rest ...any) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("value %d for scope %q: %w", i+1, scope, err)
 		}
-		binary.BigEndian.PutUint32(frames[start-frameSize:], uint32(len(frames)-start)) //nolint:gosec // at most MaxSize
+		binary.BigEndian.PutUint32(frames[start-frameSize:], uint32(len(frames)-start)) // at most MaxSize
 	}
 	var sum [hashDigits / 2]byte
 	binary.BigEndian.PutUint64(sum[:], xxhash.Sum64(frames))

@@ -15,8 +15,8 @@ func (n *Node[T]) Linked() bool { return n.value != nil }
 
 // List is a FIFO queue with removal from any place. The zero List is empty.
 type List[T any] struct {
-	front, back *Node[T]
-	len         int
+	front *Node[T] // the nodes form a ring, so the back is just before it
+	len   int
 }
 
 // Len returns the number of values.
@@ -32,50 +32,37 @@ func (l *List[T]) Front() *T {
 
 // Back returns the newest value, or nil.
 func (l *List[T]) Back() *T {
-	if l.back == nil {
+	if l.front == nil {
 		return nil
 	}
-	return l.back.value
+	return l.front.prev.value
 }
 
 // Push appends value, using the unlinked node n.
 func (l *List[T]) Push(n *Node[T], value *T) {
-	*n = Node[T]{prev: l.back, value: value}
-	if l.back == nil {
-		l.front = n
-	} else {
-		l.back.next = n
+	if l.front == nil {
+		l.front, n.prev = n, n
 	}
-	l.back = n
+	*n = Node[T]{prev: l.front.prev, next: l.front, value: value}
+	n.prev.next, n.next.prev = n, n
 	l.len++
 }
 
 // PushFront is Push at the other end.
 func (l *List[T]) PushFront(n *Node[T], value *T) {
-	*n = Node[T]{next: l.front, value: value}
-	if l.front == nil {
-		l.back = n
-	} else {
-		l.front.prev = n
-	}
+	l.Push(n, value)
 	l.front = n
-	l.len++
 }
 
 // Remove unlinks n, which must be in l.
 func (l *List[T]) Remove(n *Node[T]) {
-	if n.prev == nil {
+	n.prev.next, n.next.prev = n.next, n.prev
+	if l.len--; l.len == 0 {
+		l.front = nil
+	} else if l.front == n {
 		l.front = n.next
-	} else {
-		n.prev.next = n.next
-	}
-	if n.next == nil {
-		l.back = n.prev
-	} else {
-		n.next.prev = n.prev
 	}
 	*n = Node[T]{}
-	l.len--
 }
 
 // All yields the values, oldest first. The loop may remove the current one.
@@ -83,6 +70,9 @@ func (l *List[T]) All() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
 		for n := l.front; n != nil; {
 			next := n.next
+			if next == l.front {
+				next = nil
+			}
 			if !yield(n.value) {
 				return
 			}

@@ -39,12 +39,12 @@ type Owner interface {
 // Hold is one caller's claim on one lock: Join, Await and, if that returned nil,
 // Leave and AwaitRelease. It must not be copied after Join.
 type Hold struct {
-	node    list.Node[Hold] // in the lane's line, then in the ticket's holds
-	overdue list.Node[Hold] // linked once its wait is over, while it stays for an answer
+	node    list.Node[Hold]  // in the lane's line, then in the ticket's holds
+	overdue *list.Node[Hold] // set once its wait is over, while it stays for an answer
 	lane    *lane
 	ticket  *ticket
 	owner   Owner
-	wake    chan struct{} // made only by a caller who has to block
+	wake    chan struct{} // set only while the caller blocks
 	err     error
 	token   int64
 	state   holdState
@@ -98,8 +98,8 @@ func (h *Hold) Await(ctx context.Context, deadline time.Time) error {
 	if h.lane == nil {
 		return h.err
 	}
-	blocked, overdue := h.block()
-	if !blocked {
+	wake, overdue := h.block()
+	if wake == nil {
 		return h.err
 	}
 	var timer *time.Timer
@@ -114,7 +114,7 @@ func (h *Hold) Await(ctx context.Context, deadline time.Time) error {
 	}
 	for {
 		select {
-		case <-h.wake:
+		case <-wake:
 			return h.err
 		case <-ctx.Done():
 			return h.abandon(ctx.Err())
@@ -129,29 +129,21 @@ func (h *Hold) Await(ctx context.Context, deadline time.Time) error {
 	}
 }
 
-// block reports whether h has to wait for a signal, and readies it to get one.
-func (h *Hold) block() (blocked, overdue bool) {
+// block returns the channel on which h has to wait, or nil.
+func (h *Hold) block() (wake <-chan struct{}, overdue bool) {
 	s := h.lane.shard
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if h.state != waiting && h.state != leaving {
-		return false, false
+	if h.state == waiting || h.state == leaving {
+		h.wake = make(chan struct{})
 	}
-	if h.wake == nil {
-		h.wake = make(chan struct{}, 1)
-	}
-	select {
-	case <-h.wake: // left from a grant that raced with abandon
-	default:
-	}
-	return true, h.overdue.Linked()
+	return h.wake, h.overdue != nil
 }
 
 func (h *Hold) signal(state holdState) {
-	h.state = state
-	select {
-	case h.wake <- struct{}{}:
-	default:
+	if h.state = state; h.wake != nil {
+		close(h.wake)
+		h.wake = nil
 	}
 }
 
@@ -180,7 +172,7 @@ func (h *Hold) abandon(why error) error {
 	}
 	if h.state == leaving {
 		h.ticket.leaver = nil
-		h.state = idle
+		h.signal(idle)
 	}
 	return h.err
 }
@@ -242,13 +234,14 @@ func (h *Hold) AwaitRelease(deadline time.Time) {
 	if h.lane == nil {
 		return
 	}
-	if blocked, _ := h.block(); !blocked {
+	wake, _ := h.block()
+	if wake == nil {
 		return
 	}
 	timer := time.NewTimer(time.Until(deadline))
 	defer timer.Stop()
 	select {
-	case <-h.wake:
+	case <-wake:
 	case <-timer.C:
 		_ = h.abandon(nil) // the release goes on in the background
 	}

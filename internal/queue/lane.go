@@ -101,15 +101,17 @@ func (l *lane) join(h *Hold, try bool) {
 func (l *lane) unlink(h *Hold) {
 	l.line.Remove(&h.node)
 	l.queue.waiters--
-	if h.overdue.Linked() {
-		l.overdue.Remove(&h.overdue)
+	if h.overdue != nil {
+		l.overdue.Remove(h.overdue)
+		h.overdue = nil
 	}
 }
 
 // markOverdue ends h's wait. Unless the store has just said that others are
 // ahead, it is asked again: it may have gone silent since.
 func (l *lane) markOverdue(h *Hold) {
-	l.overdue.Push(&h.overdue, h)
+	h.overdue = new(list.Node[Hold])
+	l.overdue.Push(h.overdue, h)
 	if t := l.pending.Front(); t != nil && l.shard.now()-l.answeredAt > freshAnswer {
 		t.ask()
 	}
@@ -213,7 +215,7 @@ func (l *lane) fail(err error) {
 
 // followers returns how many waiters have no ticket to show for them.
 func (l *lane) followers() int32 {
-	return int32(max(l.line.Len()-l.pending.Len(), 0)) //nolint:gosec // bounded by memory
+	return int32(max(l.line.Len()-l.pending.Len(), 0)) // bounded by memory
 }
 
 // takeCensus has one ticket carry the number of followers to the store, so that

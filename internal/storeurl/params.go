@@ -52,7 +52,7 @@ func (u *URL) TakeTLS(secure bool) *tls.Config {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if ca != "" {
 		config.RootCAs = x509.NewCertPool()
-		if pem, err := os.ReadFile(ca); err != nil { //nolint:gosec // the operator names the file
+		if pem, err := os.ReadFile(ca); err != nil { // the operator names the file
 			u.Reject("tls_ca", err)
 		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
 			u.Reject("tls_ca", fmt.Errorf("%q holds no PEM certificate", ca))
