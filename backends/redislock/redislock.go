@@ -118,11 +118,18 @@ func (b *Backend) Close() (err error) {
 			time.Sleep(time.Millisecond)
 		}
 		b.stop()
-		if b.ownsClient {
-			err = b.client.Close() // also ends any I/O that a silent server holds up
-		}
+		closeClient := sync.OnceValue(func() error {
+			if b.ownsClient {
+				return b.client.Close()
+			}
+			return nil
+		})
+		// go-redis complains of a client closed with connections out of its pool,
+		// but closing it is the only way to end I/O that a silent server holds up.
+		defer time.AfterFunc(closeGrace/4, func() { _ = closeClient() }).Stop()
 		b.running.Wait()
 		b.topology.close()
+		err = closeClient()
 	})
 	return err
 }
