@@ -103,7 +103,7 @@ func (g redisGroup) faults() []fault {
 }
 
 func resetConnections(master *testserver.Redis) error {
-	for kind := range slices.Values(slices.Repeat([]string{"normal", "pubsub"}, 5)) {
+	for _, kind := range slices.Repeat([]string{"normal", "pubsub"}, 5) {
 		if err := master.Do("CLIENT", "KILL", "TYPE", kind).Err(); err != nil {
 			return err
 		}

@@ -50,7 +50,7 @@ func parseFlags(args []string, stderr io.Writer) (s settings, err error) {
 	flags.Uint64Var(&s.seed, "seed", 0, "the seed of the schedule and the workload; 0 picks one")
 	names := flags.String("topologies", topologyNames(allTopologies()), "the stores to run side by side")
 	flags.DurationVar(&s.ttl, "ttl", 6*time.Second, "the lease, and ZooKeeper's session")
-	flags.DurationVar(&s.pace, "pace", 25*time.Millisecond, "how often each caller makes a call")
+	flags.DurationVar(&s.pace, "pace", 50*time.Millisecond, "the beat on which callers make their calls; a shorter one adds load")
 	flags.StringVar(&s.params, "params", "", "more URL parameters, such as replicas=0")
 	flags.DurationVar(&s.soak, "soak", 0, "look for leaks under load for this long, instead of causing faults")
 	if err := flags.Parse(args); err != nil {

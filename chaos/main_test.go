@@ -71,7 +71,7 @@ func skipIfNotInstalled(t *testing.T, err error) {
 
 func TestShortRunOnEveryTopologyHasNoViolation(t *testing.T) {
 	t.Parallel()
-	summaries, err := run(settingsFor(t, "-length=35s", "-ttl=4s", "-pace=50ms", "-seed=1"), t.Output())
+	summaries, err := run(settingsFor(t, "-length=35s", "-ttl=4s", "-seed=1"), t.Output())
 	if skipIfNotInstalled(t, err); err != nil {
 		t.Fatal(err)
 	}

@@ -162,7 +162,7 @@ func warmUp(locks *distlock.Locker) error {
 
 // soakCall takes the contended locks, or as often ones never used before.
 func soakCall(locks *distlock.Locker, rng *rand.Rand, counts *soakCounts) {
-	p, generation := pick(rng, planHot, planCatalog, planPool, planTransfer, planTimed)(rng), pick(rng, 0, rng.Uint64())
+	p, generation := pick(rng, planHot, planFair, planCatalog, planPool, planTransfer, planTimed)(rng), pick(rng, 0, rng.Uint64())
 	p.panics = rng.IntN(10) == 0
 	p.cancelAfter = pick(rng, 0, 0, between(rng, time.Microsecond, 5*time.Millisecond))
 	var keys []distlock.Key

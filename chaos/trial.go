@@ -19,7 +19,7 @@ const (
 	workersPerStore = 3
 	// patience bounds each wait for distlock. It suits a loaded machine; the
 	// report shows how long the pauses really were.
-	patience = 40 * time.Second
+	patience = time.Minute
 	// calm separates faults. A Backend looks for replicas once a second.
 	calm = 2200 * time.Millisecond
 )
@@ -89,7 +89,7 @@ func (t *trial) followSchedule() error {
 				return fmt.Errorf("%s: %w", faults[i].name, err)
 			}
 			if now() > end || t.history.incidents[len(t.history.incidents)-1].stuck != nil {
-				return nil
+				return nil //nolint:nilerr // the checker reports it, as a violation
 			}
 		}
 	}

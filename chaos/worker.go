@@ -77,8 +77,8 @@ func work(text string, open opener) (err error) {
 	w.locks = distlock.New(backend)
 
 	var callers sync.WaitGroup
-	for i, next := range append(briefCallers(), longCallers(w.TTL)...) {
-		callers.Go(func() { w.keepCalling(next, rand.New(rand.NewPCG(w.Seed, uint64(i)))) })
+	for i, c := range allCallers(w.TTL) {
+		callers.Go(func() { w.keepCalling(c, rand.New(rand.NewPCG(w.Seed, uint64(i)))) })
 	}
 	_, err = os.Stdin.Read(make([]byte, 1))
 	w.draining.Store(true)
@@ -89,9 +89,11 @@ func work(text string, open opener) (err error) {
 	return errors.Join(err, answerErr, waitErr, backend.Close())
 }
 
-func (w *worker) keepCalling(next caller, rng *rand.Rand) {
+func (w *worker) keepCalling(c caller, rng *rand.Rand) {
 	for !w.draining.Load() {
-		w.call(context.Background(), next(rng), nil)
+		for range c.burst {
+			w.call(context.Background(), c.plan(rng), nil)
+		}
 		// All callers of all workers wake on one beat, so they collide without
 		// starving the servers of CPU.
 		time.Sleep(w.Pace - time.Duration(now())%w.Pace)

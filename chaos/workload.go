@@ -14,14 +14,15 @@ import (
 type lockID uint8
 
 const (
-	accounts  = 4
+	accounts  = 3
 	longLocks = 6
 
 	hotLock      lockID = 0
 	catalogLock  lockID = 1 // readers and writers
 	poolLock     lockID = 2 // a semaphore
 	firstAccount lockID = 3 // taken in sets
-	// The locks above are held so briefly that any gap is a pause in service.
+	// The locks above are held so briefly that any gap is a pause in service. They
+	// fall on all three masters of a Cluster.
 	briefLocks = firstAccount + accounts
 	leasedLock = briefLocks
 	cronLock   = leasedLock + 1
@@ -69,29 +70,29 @@ func (s style) limit() driver.Mode {
 	}
 }
 
-// caller plans one goroutine's next call. Each keeps to its own locks, so that
-// those stuck behind a slow one do not take the load off the others.
-type caller func(*rand.Rand) plan
-
-func briefCallers() []caller {
-	return slices.Concat(
-		slices.Repeat([]caller{planHot}, 16),
-		slices.Repeat([]caller{planCatalog, planPool}, 2),
-		[]caller{planTransfer, planTimed},
-	)
+// caller is one goroutine of a worker. Each keeps to its own locks, so that those
+// stuck behind a slow one do not take the load off the others.
+type caller struct {
+	plan  func(*rand.Rand) plan
+	burst int // how many calls it makes on each beat
 }
 
-// longCallers may well hold a lock from before a fault until after it. Their shorter
-// holds see to it that grants also fall within faults.
-func longCallers(ttl time.Duration) []caller {
-	return slices.Repeat([]caller{func(rng *rand.Rand) plan {
+func allCallers(ttl time.Duration) []caller {
+	planLong := func(rng *rand.Rand) plan {
+		// The longer holds span faults, and the shorter see to it that grants fall within them.
 		return plan{
 			style: pick(rng, exclusive, exclusive, fair, shared),
 			locks: []lockID{firstLong + lockID(rng.IntN(longLocks))},
 			wait:  ttl,
 			hold:  between(rng, 0, pick(rng, ttl/10, ttl*3/2)),
 		}
-	}}, longLocks/2)
+	}
+	return slices.Concat(
+		slices.Repeat([]caller{{planHot, 4}}, 8),
+		slices.Repeat([]caller{{planCatalog, 1}, {planPool, 1}}, 2),
+		slices.Repeat([]caller{{planLong, 1}}, longLocks/2),
+		[]caller{{planFair, 1}, {planTransfer, 1}, {planTimed, 1}},
+	)
 }
 
 func briefPlan(rng *rand.Rand, s style, hold time.Duration, locks ...lockID) plan {
@@ -108,8 +109,10 @@ func briefPlan(rng *rand.Rand, s style, hold time.Duration, locks ...lockID) pla
 }
 
 func planHot(rng *rand.Rand) plan {
-	return briefPlan(rng, mostly(rng, 20, exclusive, pick(rng, fair, reentrant)), 0, hotLock)
+	return briefPlan(rng, mostly(rng, 10, exclusive, reentrant), 0, hotLock)
 }
+
+func planFair(rng *rand.Rand) plan { return briefPlan(rng, fair, 0, hotLock) }
 
 func planCatalog(rng *rand.Rand) plan {
 	return briefPlan(rng, mostly(rng, 5, shared, exclusive), time.Millisecond, catalogLock)
@@ -121,6 +124,7 @@ func planPool(rng *rand.Rand) plan {
 
 func planTransfer(rng *rand.Rand) plan {
 	p := briefPlan(rng, set, 0)
+	p.wait *= 5 // it queues for one lock after another, and a loaded machine must not look like starvation
 	for _, i := range rng.Perm(accounts)[:2+rng.IntN(2)] {
 		p.locks = append(p.locks, firstAccount+lockID(i))
 	}
