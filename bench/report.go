@@ -1,0 +1,178 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+// A result is a finished row.
+type result struct {
+	id, title string
+	callers   int // in all, if the row is a point of the chart
+	standings []*standing
+	findings  []finding
+}
+
+// A table's first line is its heading.
+type table [][]string
+
+func (t table) print(w io.Writer) {
+	if len(t) == 1 {
+		return
+	}
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, line := range t {
+		fmt.Fprintln(columns, "  "+strings.Join(line, "\t"))
+	}
+	_ = columns.Flush()
+	fmt.Fprintln(w)
+}
+
+func (t table) markdown() string {
+	var s strings.Builder
+	for _, line := range slices.Insert(slices.Clone(t), 1, slices.Repeat([]string{"---"}, len(t[0]))) {
+		for _, cell := range line {
+			s.WriteString("| " + strings.ReplaceAll(cell, "|", `\|`) + " ")
+		}
+		s.WriteString("|\n")
+	}
+	return s.String()
+}
+
+func (r result) print(w io.Writer) {
+	fmt.Fprintf(w, "%s: %s\n", r.id, r.title)
+	r.contenders().print(w)
+	t := table{findingHeading()}
+	for _, f := range r.findings {
+		t = append(t, f.cells())
+	}
+	t.print(w)
+}
+
+func findingHeading() []string {
+	return []string{"measure", subject, "against", "ratio", "target", "result"}
+}
+
+func (f finding) cells() []string {
+	return []string{f.what, f.ours, f.against, f.ratio, f.target, string(f.verdict)}
+}
+
+func (r result) contenders() table {
+	t := table{{"contender", rate.String(), "spread", p99.String(), longest.String(), timeouts.String(), "runs", "faults"}}
+	for _, s := range ranked(r.standings, rate) {
+		runs, spread := strconv.Itoa(len(s.runs)), ""
+		if s.eliminated {
+			runs = "1 short"
+		} else if len(s.runs) > 1 {
+			spread = fmt.Sprintf("%.0f%%", 100*s.spread())
+		}
+		show := func(m metric) string { return m.show(s.value(m)) }
+		t = append(t, []string{s.name, show(rate), spread, show(p99), show(longest), show(timeouts), runs, s.faults()})
+	}
+	return t
+}
+
+// summary lists the findings of the results that keep accepts.
+func summary(results []result, keep func(result) bool) table {
+	t := table{append([]string{"row", "workload"}, findingHeading()...)}
+	for _, r := range results {
+		if !keep(r) {
+			continue
+		}
+		label := []string{r.id, r.title}
+		for _, f := range r.findings {
+			t = append(t, append(label, f.cells()...))
+			label = []string{"", ""}
+		}
+	}
+	return t
+}
+
+func (r result) has(verdicts ...verdict) bool {
+	return slices.ContainsFunc(r.findings, func(f finding) bool { return slices.Contains(verdicts, f.verdict) })
+}
+
+func markdown(notes []string, results []result) string {
+	var s strings.Builder
+	for _, note := range notes {
+		fmt.Fprintf(&s, "- %s.\n", note)
+	}
+	section := func(heading string, keep func(result) bool) {
+		if t := summary(results, keep); len(t) > 1 {
+			fmt.Fprintf(&s, "\n### %s\n\n%s", heading, t.markdown())
+		}
+	}
+	targeted := func(r result) bool { return r.has(met, missed, unmeasured) }
+	section("Rates and waits", func(r result) bool { return r.standings != nil && targeted(r) })
+	section("Other shapes, with no target", func(r result) bool { return r.standings != nil && !targeted(r) && r.callers == 0 })
+	section("Costs", func(r result) bool { return r.standings == nil })
+	s.WriteString("\n<details><summary>Every contender's figures</summary>\n")
+	for _, r := range results {
+		if r.standings != nil {
+			fmt.Fprintf(&s, "\n**%s**: %s\n\n%s", r.id, r.title, r.contenders().markdown())
+		}
+	}
+	s.WriteString("\n</details>\n")
+	return s.String()
+}
+
+const beginMarker, endMarker = "<!-- bench:begin -->", "<!-- bench:end -->"
+
+// aroundTables returns a page's text up to the end of one marker, and from the start of the other.
+func aroundTables(path string) (before, after string, err error) {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return "", "", err
+	}
+	before, rest, _ := strings.Cut(string(page), beginMarker)
+	_, after, found := strings.Cut(rest, endMarker)
+	if !found {
+		return "", "", fmt.Errorf("%s needs %s and then %s", path, beginMarker, endMarker)
+	}
+	return before + beginMarker, endMarker + after, nil
+}
+
+func writeTables(path, tables string) error {
+	before, after, err := aroundTables(path)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(before+"\n\n"+tables+"\n"+after), 0o644)
+}
+
+func showCount(v float64) string {
+	s := strconv.FormatFloat(math.Abs(v), 'f', 0, 64)
+	for i := len(s) - 3; i > 0; i -= 3 {
+		s = s[:i] + "," + s[i:]
+	}
+	if v <= -0.5 {
+		return "-" + s
+	}
+	return s
+}
+
+// showNumber keeps three digits, or all of those before the point.
+func showNumber(v float64) string {
+	if v >= 100 {
+		return showCount(v)
+	}
+	return strconv.FormatFloat(v, 'g', 3, 64)
+}
+
+func showRatio(v float64) string { return showNumber(v) + "×" }
+
+func showTime(nanoseconds float64) string {
+	switch {
+	case nanoseconds >= 1e9:
+		return showNumber(nanoseconds/1e9) + " s"
+	case nanoseconds >= 1e6:
+		return showNumber(nanoseconds/1e6) + " ms"
+	}
+	return showNumber(nanoseconds/1e3) + " µs"
+}
