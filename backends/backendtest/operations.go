@@ -14,6 +14,7 @@ func operations() []property {
 	return []property{
 		{"StatusDescribesTheHolder", statusDescribesHolder},
 		{"StatusCountsCallersBehindATicket", statusCountsFollowers},
+		{"StatusCountsCallersWhoCameDuringASlowClaim", statusCountsLatecomers},
 		{"ListKeepsToItsScope", listKeepsToScope},
 		{"BreakTellsTheHolderBeforeTheNextEnters", breakTellsHolderFirst},
 		{"BreakEndsEveryReader", breakEndsReaders},
@@ -73,6 +74,17 @@ func statusCountsFollowers(w *world) {
 		waiter.cancel()
 	}
 	w.awaitQueue(w.key, 1, 3)
+}
+
+func statusCountsLatecomers(w *world) {
+	a := w.openFaulty(longLease)
+	w.open().hold(w.key)
+	a.link.DelayReplies(time.Hour)
+	a.start(w.key).staysOut()
+	a.start(w.key)
+	time.Sleep(time.Second) // the Locker counts its waiters twice a second
+	a.link.Heal()
+	w.awaitQueue(w.key, 1, 2)
 }
 
 func listKeepsToScope(w *world) {
