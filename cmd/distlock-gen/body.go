@@ -83,25 +83,27 @@ func (g *generator) writeGuarded(f *function, locks, call string) {
 	}
 	key, ctx := g.writeKey(f), f.paramNames[0]
 	closure := fmt.Sprintf("func(%s %s)", ctx, f.paramTypes[0])
-	var options string
+	var optionList strings.Builder
 	for _, o := range f.guards[0].options {
-		options += fmt.Sprintf(", %s.%s(%s)", g.use(distlockPath), o.function, g.argument(o.argument))
+		fmt.Fprintf(&optionList, ", %s.%s(%s)", g.use(distlockPath), o.function, g.argument(o.argument))
 	}
+	options := optionList.String()
 	switch values := f.resultTypes[:len(f.resultTypes)-1]; len(values) {
 	case 0:
 		g.printf("return %s.Do(%s, %s, %s error {\nreturn %s\n}%s)", locks, ctx, key, closure, call, options)
 	case 1:
 		g.printf("return %s.Call(%s, %s, %s, %s (%s, error) {\nreturn %s\n}%s)", g.use(distlockPath), ctx, locks, key, closure, values[0], call, options)
 	default:
-		var results string
+		var results []string
 		for i, typ := range values {
 			name := f.locals.fresh("result" + strconv.Itoa(i+1))
 			g.printf("var %s %s", name, typ)
-			results += name + ", "
+			results = append(results, name)
 		}
 		err := f.locals.fresh("err")
-		g.printf("%s := %s.Do(%s, %s, %s (%[1]s error) {\n%[6]s%[1]s = %[7]s\nreturn %[1]s\n}%[8]s)", err, locks, ctx, key, closure, results, call, options)
-		g.printf("return %s%s", results, err)
+		all := strings.Join(append(results, err), ", ")
+		g.printf("%s := %s.Do(%s, %s, %s (%[1]s error) {\n%[6]s = %[7]s\nreturn %[1]s\n}%[8]s)", err, locks, ctx, key, closure, all, call, options)
+		g.printf("return %s", all)
 	}
 }
 
