@@ -223,22 +223,23 @@ func (l *lane) followers() int32 {
 func (l *lane) takeCensus() {
 	l.shard.mu.Lock()
 	defer l.shard.unlock()
-	l.census = nil
 	count := l.followers()
-	if count > 0 {
+	unfinished := count > 0
+	for _, tickets := range []*list.List[ticket]{&l.pending, &l.granted} {
+		for t := range tickets.All() {
+			switch {
+			case t.Followers.Load() == count:
+			case t.asking: // the call in flight may have read the old number
+				unfinished = true
+			default:
+				t.Followers.Store(count)
+				t.ask()
+			}
+			count = 0
+		}
+	}
+	if l.census = nil; unfinished {
 		l.census = time.AfterFunc(censusPeriod, l.takeCensus)
-	}
-	for t := range l.pending.All() {
-		if t.Followers.Swap(count) != count {
-			t.ask()
-		}
-		count = 0
-	}
-	for t := range l.granted.All() {
-		if t.Followers.Swap(count) != count {
-			t.renew()
-		}
-		count = 0
 	}
 }
 

@@ -45,14 +45,7 @@ func (t *ticket) tick() {
 	defer s.unlock()
 	if t.checkDeadline(s.now()); t.state == granted {
 		t.plan(t.deadline)
-		t.renew()
-	}
-}
-
-func (t *ticket) renew() {
-	if !t.asking {
-		t.asking = true
-		t.send(renew, 0)
+		t.ask()
 	}
 }
 

@@ -68,13 +68,17 @@ func (t *ticket) send(v verb, keep time.Duration) {
 	s.outbox = append(s.outbox, call{t, v, keep})
 }
 
-// ask sends a pending ticket's Claim, unless one is in flight.
+// ask claims a pending ticket or renews a granted one, unless that is in flight.
 func (t *ticket) ask() {
-	if !t.asking {
-		t.asking = true
+	switch {
+	case t.asking:
+	case t.state == pending:
 		t.lane.asking++
 		t.send(claim, 0)
+	default:
+		t.send(renew, 0)
 	}
+	t.asking = true
 }
 
 // stopAsking is the end of ask.
