@@ -154,6 +154,7 @@ func idleWaiters(ctx context.Context, r rig) ([]finding, error) {
 	defer closeOther() //nolint:errcheck // the figures stand
 	var commands float64
 	err = queueUp(ctx, other, r.locks, 10_000, false, func() (err error) {
+		time.Sleep(time.Second) // joining the queue and subscribing happen once
 		commands, err = r.commandsDuring(ctx, func() error { time.Sleep(window); return nil })
 		return err
 	})
