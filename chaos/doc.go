@@ -1,7 +1,7 @@
 // Command chaos tries to make distlock admit two holders, and checks that it failed.
 //
 //	make chaos ARGS='-length 15m -seed 7'
-//	make chaos ARGS='-topologies sentinel -params replicas=0'   # expected to fail
+//	make chaos ARGS='-length 15m -topologies sentinel -params replicas=0'   # unsafe
 //	make chaos ARGS='-soak 10m'
 //
 // For each topology, worker processes take locks in every mode and update a fenced

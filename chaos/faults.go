@@ -22,7 +22,9 @@ func outage(t *trial, rng *rand.Rand) time.Duration { return between(rng, t.ttl/
 func workerFaults() []fault {
 	return []fault{
 		{"worker killed", func(t *trial, rng *rand.Rand) error { return t.replace(pick(rng, t.seats...)) }},
-		{"worker paused", func(t *trial, rng *rand.Rand) error { return pick(rng, t.seats...).pause(outage(t, rng)) }},
+		{"worker paused", func(t *trial, rng *rand.Rand) error {
+			return pick(rng, t.seats...).pauseDuring(func() { time.Sleep(outage(t, rng)) })
+		}},
 	}
 }
 
@@ -81,25 +83,29 @@ type redisGroup struct {
 
 func (g redisGroup) faults() []fault {
 	onMaster := func(name string, inflict func(master *testserver.Redis) error) fault {
-		return fault{name, func(_ *trial, rng *rand.Rand) error {
-			masters, err := g.masters()
-			if err != nil {
-				return err
-			}
-			return inflict(pick(rng, masters...))
-		}}
+		return fault{name, func(_ *trial, rng *rand.Rand) error { return g.withMaster(rng, inflict) }}
 	}
 	return []fault{
 		onMaster("connections reset", resetConnections),
 		onMaster("master killed", g.kill),
 		onMaster("master frozen", g.freeze),
 		onMaster("master restarted empty", (*testserver.Redis).Restart),
-		onMaster("replication stalled, master killed", g.stallAndKill),
+		{"replication stalled, master killed, worker paused", func(t *trial, rng *rand.Rand) error {
+			return g.withMaster(rng, func(master *testserver.Redis) error { return g.stallAndKill(master, t.seats, rng) })
+		}},
 		onMaster("planned failover", func(master *testserver.Redis) error {
 			_, err := g.failover(master)
 			return err
 		}),
 	}
+}
+
+func (g redisGroup) withMaster(rng *rand.Rand, use func(master *testserver.Redis) error) error {
+	masters, err := g.masters()
+	if err != nil {
+		return err
+	}
+	return use(pick(rng, masters...))
 }
 
 func resetConnections(master *testserver.Redis) error {
@@ -129,7 +135,11 @@ func (g redisGroup) freeze(master *testserver.Redis) error {
 }
 
 // stallAndKill has a replica promoted that lacks the master's last second.
-func (g redisGroup) stallAndKill(master *testserver.Redis) error {
+//
+// A holder asks the new master about its lock at once, so it would mostly learn of
+// a forgotten grant before anyone else entered. One worker therefore sleeps through
+// the failover, and wakes with its leases still running.
+func (g redisGroup) stallAndKill(master *testserver.Redis, seats []*seat, rng *rand.Rand) error {
 	replicas := g.replicasOf(master)
 	for _, replica := range replicas {
 		replica.Pause()
@@ -141,5 +151,9 @@ func (g redisGroup) stallAndKill(master *testserver.Redis) error {
 	for _, replica := range replicas {
 		replica.Resume()
 	}
-	return errors.Join(err, g.kill(master))
+	pauseErr := pick(rng, seats...).pauseDuring(func() {
+		err = errors.Join(err, g.kill(master))
+		time.Sleep(time.Second)
+	})
+	return errors.Join(err, pauseErr)
 }

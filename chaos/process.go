@@ -52,9 +52,9 @@ func startProcess(a assignment, logPath string) (p *process, err error) {
 	return p, p.cmd.Start()
 }
 
-func (p *process) pause(d time.Duration) error {
+func (p *process) pauseDuring(meanwhile func()) error {
 	err := p.cmd.Process.Signal(syscall.SIGSTOP)
-	time.Sleep(d)
+	meanwhile()
 	return p.blame("pausing", errors.Join(err, p.cmd.Process.Signal(syscall.SIGCONT)))
 }
 
