@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/distlock/distlock/internal/queue"
 )
@@ -17,8 +18,13 @@ var (
 	ErrUnavailable = errors.New("distlock: backend is unavailable")
 	// ErrInvalidKey says that the key could not be made.
 	ErrInvalidKey = errors.New("distlock: invalid key")
+)
+
+// These errors are mistakes in the program. The call that made the mistake did
+// not run its function, though an outer call that passes the error on did.
+var (
 	// ErrInvalidOption says that the options make no sense, or ask for what the
-	// backend cannot give. It is a mistake in the program.
+	// backend cannot give.
 	ErrInvalidOption = errors.New("distlock: invalid option")
 	// ErrUpgrade says that a nested call asked for more than its context holds,
 	// as when a reader asks to write. Waiting would be a deadlock.
@@ -52,9 +58,12 @@ func refusal(ctx context.Context, lock string, why error) error {
 	return describe(ErrUnavailable, lock, why)
 }
 
+// refusals are the errors that invite a caller to try again, or to blame its input.
+func refusals() []error { return []error{ErrBusy, ErrUnavailable, ErrInvalidKey} }
+
 // result combines the error of a function that ran with the loss of its lock.
 func result(err, loss error) error {
-	if err != nil && (errors.Is(err, ErrBusy) || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrInvalidKey)) {
+	if err != nil && slices.ContainsFunc(refusals(), func(refusal error) bool { return errors.Is(err, refusal) }) {
 		err = nestedRefusalError{err}
 	}
 	switch {
@@ -74,5 +83,5 @@ func (e nestedRefusalError) Error() string      { return e.err.Error() }
 func (e nestedRefusalError) As(target any) bool { return errors.As(e.err, target) }
 
 func (e nestedRefusalError) Is(target error) bool {
-	return target != ErrBusy && target != ErrUnavailable && target != ErrInvalidKey && errors.Is(e.err, target)
+	return !slices.Contains(refusals(), target) && errors.Is(e.err, target)
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Observer is told of every call of a Locker, on the caller's goroutine. Package
-// otellock has one for OpenTelemetry.
+// Observer is told of every call of a Locker, and must be safe for concurrent use.
+// Package otellock has one for OpenTelemetry.
 //
 // Each call gets Waiting, then Acquired if it takes its lock, then Done. Each
 // method is given the context that the one before it returned, which must derive

@@ -19,8 +19,9 @@ import (
 type nested struct {
 	gate    uint64
 	locks   map[*Lock]struct{}
-	calls   sync.WaitGroup // those of locks that a function's return will end
-	awaited bool           // Release has seen calls return, so the last of locks frees it
+	calls   int // those of locks that a function's return will end
+	changed sync.Cond
+	awaited bool // Release has seen calls return, so the last of locks frees it
 }
 
 // reenter finds the outer Lock, if any, of each of k's parts.
@@ -82,17 +83,29 @@ func (p *part) gate(limit int32) (string, queue.Mode) {
 func (k *Lock) pin(inner *Lock) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.closed || k.loss != nil {
+	if k.loss != nil || k.closed && !k.isPinnedAbove(inner) {
 		return false
 	}
 	if k.nested == nil {
 		k.nested = &nested{gate: k.locker.lastGate.Add(1), locks: map[*Lock]struct{}{}}
+		k.nested.changed.L = &k.mu
 	}
 	if _, pinned := k.nested.locks[inner]; !pinned && !inner.handle {
-		k.nested.calls.Add(1)
+		k.nested.calls++
 	}
 	k.nested.locks[inner] = struct{}{}
 	return true
+}
+
+// isPinnedAbove reports whether inner is called from within a Lock that pins k.
+// Such a call must still re-enter: in the store it would wait for its own caller.
+func (k *Lock) isPinnedAbove(inner *Lock) bool {
+	for above := inner.parent; above != k && k.nested != nil; above = above.parent {
+		if _, pinned := k.nested.locks[above]; pinned {
+			return true
+		}
+	}
+	return false
 }
 
 // unpin lets go of every Lock that k re-entered.
@@ -113,7 +126,8 @@ func (k *Lock) forget(inner *Lock) bool {
 	}
 	delete(k.nested.locks, inner)
 	if !inner.handle {
-		k.nested.calls.Done()
+		k.nested.calls--
+		k.nested.changed.Signal()
 	}
 	return k.nested.awaited && len(k.nested.locks) == 0
 }
@@ -121,9 +135,11 @@ func (k *Lock) forget(inner *Lock) bool {
 // awaitNested waits for nested calls to return, and reports whether k can be
 // freed. Nested Acquires are not awaited: their goroutine may be this one.
 func (k *Lock) awaitNested() bool {
-	k.nested.calls.Wait()
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	for k.nested.calls > 0 {
+		k.nested.changed.Wait()
+	}
 	k.nested.awaited = true
 	return len(k.nested.locks) == 0
 }

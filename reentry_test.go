@@ -136,3 +136,19 @@ func TestNestedHoldAtLeastKeepsTheStoredLock(t *testing.T) {
 		wantErr(t, b.Do(t.Context(), product, nothing), nil)
 	})
 }
+
+func TestNestedCallThatOutlastsItsOuterFunctionStillReenters(t *testing.T) {
+	inBubble(t, func(t *testing.T, a, _ *distlock.Locker, _ *memlock.Backend) {
+		var nested <-chan error
+		wantErr(t, a.Do(t.Context(), distlock.All(product, other), func(ctx context.Context) error {
+			nested = start(func() error {
+				return a.Do(context.WithoutCancel(ctx), product, func(ctx context.Context) error {
+					time.Sleep(time.Second)
+					return a.Do(ctx, other, nothing)
+				})
+			})
+			return nil
+		}), nil)
+		wantErr(t, <-nested, nil)
+	})
+}

@@ -10,18 +10,18 @@ import (
 // lock is one queue of tickets. The Backend's mutex guards it.
 type lock struct {
 	holding, waiting list.List[entry]
-	bounded          list.List[entry] // the holders that are not shared
-	first            entry            // saves an uncontended lock an allocation
+	semaphores       map[int32]int // how many holders have each limit of MaxHolders
+	first            entry         // saves an uncontended lock an allocation
 }
 
 type entry struct {
-	node, boundedNode list.Node[entry]
-	lock              *lock
-	ticket            *driver.Ticket
-	token             int64 // zero while it waits
-	since             time.Time
-	kept              *time.Timer
-	broken            bool
+	node   list.Node[entry]
+	lock   *lock
+	ticket *driver.Ticket
+	token  int64 // zero while it waits
+	since  time.Time
+	kept   *time.Timer
+	broken bool
 }
 
 func (b *Backend) enqueue(t *driver.Ticket) *entry {
@@ -42,19 +42,32 @@ func (b *Backend) enqueue(t *driver.Ticket) *entry {
 // admits is the queue rule, for the first waiter.
 func (l *lock) admits(e *entry) bool {
 	limit := e.ticket.Limit
-	for holder := range l.bounded.All() {
-		limit = min(limit, holder.ticket.Limit)
+	if first := l.holding.Front(); first != nil {
+		limit = min(limit, first.ticket.Limit) // an exclusive holder is alone
+	}
+	for other := range l.semaphores {
+		limit = min(limit, other)
 	}
 	return l.holding.Len() < int(limit)
+}
+
+func (l *lock) count(limit int32, change int) {
+	if limit == 1 || limit == driver.Unlimited {
+		return
+	}
+	if l.semaphores == nil {
+		l.semaphores = map[int32]int{}
+	}
+	if l.semaphores[limit] += change; l.semaphores[limit] == 0 {
+		delete(l.semaphores, limit)
+	}
 }
 
 func (b *Backend) grant(e *entry) {
 	l := e.lock
 	l.waiting.Remove(&e.node)
 	l.holding.Push(&e.node, e)
-	if e.ticket.Limit != driver.Unlimited {
-		l.bounded.Push(&e.boundedNode, e)
-	}
+	l.count(e.ticket.Limit, +1)
 	// Following the clock keeps tokens rising when the process restarts.
 	e.since = time.Now()
 	b.token = max(b.token+1, e.since.UnixMicro())
@@ -71,9 +84,7 @@ func (b *Backend) remove(e *entry, granted []*entry) []*entry {
 		l.waiting.Remove(&e.node)
 	default:
 		l.holding.Remove(&e.node)
-	}
-	if e.boundedNode.Linked() {
-		l.bounded.Remove(&e.boundedNode)
+		l.count(e.ticket.Limit, -1)
 	}
 	if e.kept != nil {
 		e.kept.Stop()

@@ -2,7 +2,7 @@
 -- defines layout(stamp, channels), which returns the function that applies one of them.
 --
 -- KEYS[i]  the lock of operation i
--- ARGV[1]  the server time, in microseconds, after which a claim is too late
+-- ARGV[1]  the server time, in microseconds, after which a claim or a break is too late
 -- ARGV[2]  the prefix of the wake-up channels
 -- ARGV[3]  one verb for each operation
 -- then, for each operation: its ticket, its milliseconds, its followers
@@ -23,8 +23,9 @@ local verbs, sub = ARGV[3], string.sub
 for i = 1, #KEYS do
   local verb = sub(verbs, i, i)
   local claims = verb == 'f' or verb == 'c' or verb == 't' or verb == 'h'
-  if late and claims then
-    -- Its sender has given up and cleaned up, so a ticket now would be an orphan.
+  if late and (claims or verb == 'b') then
+    -- Its sender has given up and cleaned up, so a ticket now would be an
+    -- orphan, and a break might hit the next holder.
     outcomes[i] = 'L'
   else
     local ok, outcome = pcall(apply, verb, claims, KEYS[i], ARGV[3 * i + 1], ARGV[3 * i + 2], ARGV[3 * i + 3])

@@ -2,6 +2,7 @@ package redislock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -27,10 +28,12 @@ type cluster struct {
 	router  *batch.Batcher[op] // finding a key's master can take I/O, and submit must not
 	helpers sync.WaitGroup
 
-	mu        sync.Mutex
-	masters   map[*redis.Client]*master
-	histories map[string]*history // by address; they outlive a master that is deposed and comes back
-	closed    bool
+	mu         sync.Mutex
+	masters    map[*redis.Client]*master
+	histories  map[string]*history // by address; they outlive a master that is deposed and comes back
+	surveyed   bool
+	searchedAt time.Time // when discover last found nothing
+	closed     bool
 }
 
 func newCluster(b *Backend, client *redis.ClusterClient) *cluster {
@@ -73,11 +76,18 @@ func (c *cluster) route(ops []op) {
 	defer cancel()
 	for i, o := range ops {
 		client, err := c.masterOf(ctx, o.key)
-		if err != nil {
+		switch {
+		case err == nil:
+			// Retries of a lent client replay a pipeline whole, and unseen.
+			o.doubtful = o.doubtful || c.client.Options().MaxRetries > 0 && o.verb == verbRelease
+			c.sendTo(client, o)
+		case errors.Is(err, redis.ErrClusterTopologyUnhealthy): // for this slot alone
+			c.client.ReloadState(ctx)
+			fail(ops[i:i+1], result{err: err})
+		default:
 			fail(ops[i:], result{err: classify(err)})
 			return
 		}
-		c.sendTo(client, o)
 	}
 }
 
@@ -100,7 +110,7 @@ func (c *cluster) master(client *redis.Client) *master {
 	if m == nil {
 		addr := client.Options().Addr
 		if c.histories[addr] == nil {
-			c.histories[addr] = new(history)
+			c.histories[addr] = &history{latecomer: c.surveyed}
 		}
 		m = newMaster(c.backend, client, c.histories[addr], c)
 		c.masters[client] = m
@@ -128,6 +138,7 @@ func (c *cluster) survey() {
 	}
 	var former []*master
 	c.mu.Lock()
+	c.surveyed = true
 	for client, m := range c.masters {
 		if _, ok := current.Load(m); !ok {
 			former = append(former, m)
@@ -177,7 +188,14 @@ func (c *cluster) known(addr string) *redis.Client {
 }
 
 // discover reloads the topology to find a node, such as a replica just promoted.
+// After finding none it rests, or each operation of a batch would reload in turn.
 func (c *cluster) discover(addr string) (found *redis.Client) {
+	c.mu.Lock()
+	resting := time.Since(c.searchedAt) < samplePeriod/4
+	c.mu.Unlock()
+	if resting {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(c.backend.life, c.backend.requestTimeout())
 	defer cancel()
 	var once sync.Once
@@ -187,6 +205,11 @@ func (c *cluster) discover(addr string) (found *redis.Client) {
 		}
 		return nil
 	})
+	if found == nil {
+		c.mu.Lock()
+		c.searchedAt = time.Now()
+		c.mu.Unlock()
+	}
 	return found
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -17,16 +18,17 @@ import (
 // And go-redis cannot replay a request on another connection unseen.
 type conn struct {
 	*redis.Conn
-	master *master
-	server *server
-	usedAt time.Time
+	master           *master
+	server           *server
+	pinnedAt, usedAt time.Time
 }
 
 // conns are a master's pinned connections.
 type conns struct {
-	master *master
-	source *redis.Client
-	most   int
+	master  *master
+	source  *redis.Client
+	most    int
+	failing atomic.Bool // the last new connection was of no use
 
 	mu   sync.Mutex
 	idle []*conn // the last used is last
@@ -51,8 +53,16 @@ func (p *conns) get() (c *conn, reused bool, err error) {
 		}
 		_ = c.Close()
 	}
-	c = &conn{Conn: p.source.Conn(), master: m}
-	if err := p.examine(c); err != nil {
+	c = &conn{master: m, pinnedAt: time.Now()}
+	if p.failing.Load() {
+		// The pool would hand back for ever a sound connection to a master that
+		// has become a replica. This kind is closed, so the next one dials.
+		c.Conn = p.source.EphemeralConn()
+	} else {
+		c.Conn = p.source.Conn()
+	}
+	err = p.examine(c)
+	if p.failing.Store(err != nil); err != nil {
 		_ = c.Close()
 		return nil, false, err
 	}
@@ -90,18 +100,23 @@ func (p *conns) discard(c *conn) {
 	p.dropIdle()
 }
 
-func (p *conns) dropIdle() { p.dropIdleSince(time.Now()) }
+func (p *conns) dropIdle() { p.drop(func(*conn) bool { return true }) }
 
-func (p *conns) dropIdleSince(t time.Time) {
+// drop unpins the idle connections that are stale.
+func (p *conns) drop(stale func(*conn) bool) {
+	var dropped []*conn
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
-		stale := !c.usedAt.After(t)
-		if stale {
-			_ = c.Close() // returns it to the pool, without I/O
+		if !stale(c) {
+			return false
 		}
-		return stale
+		dropped = append(dropped, c)
+		return true
 	})
+	p.mu.Unlock()
+	for _, c := range dropped {
+		_ = c.Close()
+	}
 }
 
 // examine asks who is at the other end of c, and how its replicas are.
@@ -128,7 +143,10 @@ func (p *conns) examine(c *conn) error {
 
 // sample keeps the knowledge of the server fresh.
 func (p *conns) sample() {
-	p.dropIdleSince(time.Now().Add(-idleLimit))
+	lifetime := p.source.Options().ConnMaxLifetime // only the pool can apply it
+	p.drop(func(c *conn) bool {
+		return time.Since(c.usedAt) > idleLimit || lifetime > 0 && time.Since(c.pinnedAt) > lifetime
+	})
 	c, reused, err := p.get()
 	if err != nil {
 		return

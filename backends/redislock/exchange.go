@@ -3,7 +3,6 @@ package redislock
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"time"
 
@@ -94,9 +93,7 @@ func (c *conn) send(ctx context.Context, cmds []redis.Cmder) error {
 	} else {
 		pipe := c.Pipeline()
 		_ = pipe.BatchProcess(ctx, cmds...)
-		if _, err := pipe.Exec(ctx); err != nil && !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Err() != nil }) {
-			return err // it never got a connection
-		}
+		_, _ = pipe.Exec(ctx) // it reports only the first error, so each is read below
 	}
 	for _, cmd := range cmds {
 		// go-redis gives up on a connection that has said READONLY.

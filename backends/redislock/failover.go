@@ -13,9 +13,10 @@ package redislock
 // promoted master starts afresh and serves at once. A master that never had a
 // replica has N = 0, and is sent no WAIT.
 //
-// A restart forgets every lock at once. Their holders stop within one lease, so
-// a server that has taken another's place grants nothing until it has been up
-// that long, unless it is the other's replica, promoted.
+// A restart forgets every lock at once, and so does pointing the address at
+// another server. The holders stop within one lease, so a server that has taken
+// another's place grants nothing for that long, unless it is the other's replica,
+// promoted.
 
 import (
 	"context"
@@ -42,6 +43,7 @@ var errNotWaited = errors.New("no acknowledgement was asked for")
 // Sentinel name.
 type history struct {
 	sentinels *sentinels // nil without Sentinel, or when the client is lent
+	latecomer bool       // a Cluster's master that was not one when the Backend began
 	current   atomic.Pointer[server]
 
 	mu   sync.Mutex
@@ -55,7 +57,7 @@ func (h *history) meet(b *Backend, s sample) (_ *server, replaced bool) {
 	defer h.mu.Unlock()
 	previous, met := h.current.Load(), h.runs[s.runID]
 	if met == nil {
-		met = &server{backend: b, runID: s.runID, epoch: s.at, grantsFrom: graceEnd(b, previous, s)}
+		met = &server{backend: b, runID: s.runID, epoch: s.at, grantsFrom: h.graceEnd(b, previous, s)}
 		if h.runs == nil {
 			h.runs = map[string]*server{}
 		}
@@ -67,23 +69,28 @@ func (h *history) meet(b *Backend, s sample) (_ *server, replaced bool) {
 }
 
 // graceEnd returns when a server met for the first time may grant.
-func graceEnd(b *Backend, previous *server, s sample) time.Time {
-	if b.grace == GraceOff || s.runID == "" || previous == nil && b.grace != GraceAlways {
+func (h *history) graceEnd(b *Backend, previous *server, s sample) time.Time {
+	if b.grace == GraceOff || s.runID == "" {
 		return time.Time{}
 	}
 	startedBy := s.at.Add(-max(s.uptime-time.Second, 0)) // uptime is in whole seconds
-	end := startedBy.Add(b.ttl)
 	if previous == nil {
-		return end
+		// A Cluster's master can come back from a restart at a new address.
+		if b.grace == GraceAlways || h.latecomer && !s.wasReplica {
+			return startedBy.Add(b.ttl)
+		}
+		return time.Time{}
 	}
 	previous.mu.Lock()
 	defer previous.mu.Unlock()
 	// A master that restarts from a snapshot also names its former history.
-	promoted := s.formerReplID == previous.replID && (s.wasReplica || startedBy.Before(previous.seenAt))
-	if promoted || end.Before(previous.grantsFrom) {
+	switch ranBeside := startedBy.Before(previous.seenAt); {
+	case s.formerReplID == previous.replID && (s.wasReplica || ranBeside):
 		return previous.grantsFrom // a replica knows no more than its master did
+	case ranBeside || s.wasReplica:
+		return s.at.Add(b.ttl) // its age says nothing of when the other stopped
 	}
-	return end
+	return startedBy.Add(b.ttl)
 }
 
 // server is one run of one Redis process.
@@ -170,17 +177,9 @@ func (s *server) holdBack(ops []op) []op {
 	if s.grantsFrom.IsZero() || !time.Now().Before(s.grantsFrom) {
 		return ops
 	}
-	err := fmt.Errorf("Redis has restarted and may have forgotten locks that are still held, so it grants none for another %v (see restart_grace)", //nolint:staticcheck // a proper name
+	err := fmt.Errorf("Redis has restarted or been replaced, and may have forgotten locks that are still held, so it grants none for another %v (see restart_grace)", //nolint:staticcheck // a proper name
 		time.Until(s.grantsFrom).Round(100*time.Millisecond))
-	rest := ops[:0]
-	for _, o := range ops {
-		if o.verb.claims() {
-			o.asker.answer(&o, result{err: err})
-		} else {
-			rest = append(rest, o)
-		}
-	}
-	return rest
+	return failClaims(ops, err, func(*op) bool { return true })
 }
 
 // judgeAcks returns why the replicas may not have what was just written, or nil.

@@ -3,10 +3,18 @@ package redislock_test
 import (
 	"context"
 	"errors"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends/redislock"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -179,4 +187,74 @@ func TestHolderChecksItsLockAsSoonAsItReconnects(t *testing.T) {
 	lock := open(t, server.URL(), "ttl=1h").hold(t, job)
 	must(t, server.Restart())
 	eventually(t, "the holder is told", func() bool { return errors.Is(context.Cause(lock.Context()), distlock.ErrLost) })
+}
+
+// behindName returns a client whose address can be moved, as a DNS name can.
+func behindName(first *testserver.Redis) (client *redis.Client, moveTo func(*testserver.Redis)) {
+	var target atomic.Pointer[testserver.Redis]
+	target.Store(first)
+	return redis.NewClient(&redis.Options{Addr: first.Addr(), Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, target.Load().Addr())
+	}}), target.Store
+}
+
+func TestAddressThatMovesToAStrangerAdmitsNobodyForOneLease(t *testing.T) {
+	t.Parallel()
+	old, stranger := testserver.NewRedis(t), testserver.NewRedis(t)
+	client, moveTo := behindName(old)
+	p := lend(t, client, redislock.TTL(3*time.Second))
+	must(t, p.enter(job))
+	time.Sleep(5 * time.Second) // the stranger has now been up for more than a lease
+	cutOff := open(t, old.URL(), "ttl=3s").hold(t, job)
+	old.Kill()
+	moveTo(stranger)
+	p.hold(t, job)
+	wantFailure(t, distlock.Check(cutOff.Context()), distlock.ErrLost, "")
+}
+
+func TestHolderFollowsAnAddressAwayFromADemotedMaster(t *testing.T) {
+	t.Parallel()
+	servers := testserver.NewReplicated(t, 1)
+	client, moveTo := behindName(servers.Master)
+	p := lend(t, client, redislock.TTL(time.Hour))
+	lock := p.hold(t, job)
+	host, port, _ := strings.Cut(servers.Replicas[0].Addr(), ":")
+	must(t, servers.Replicas[0].Do("replicaof", "no", "one").Err())
+	must(t, servers.Master.Do("replicaof", host, port).Err())
+	moveTo(servers.Replicas[0])
+	must(t, p.enter(distlock.Name("other")))
+	must(t, lock.Release())
+}
+
+func TestDeadClusterMasterFailsOnlyItsOwnLocks(t *testing.T) {
+	t.Parallel()
+	cluster := testserver.NewCluster(t, 0, testserver.Config("cluster-require-full-coverage no"))
+	p := open(t, cluster.URL())
+	var live, dead []distlock.Key
+	for i := range 30 {
+		key := distlock.Name(strconv.Itoa(i))
+		lock := p.hold(t, key)
+		if isEmpty(cluster.Nodes[0])() {
+			live = append(live, key)
+		} else {
+			dead = append(dead, key)
+		}
+		must(t, lock.Release())
+	}
+	cluster.Nodes[0].Kill()
+	eventually(t, "the Cluster marks the master as failed", func() bool {
+		return strings.Contains(p.enter(dead[0], distlock.Wait(0)).Error(), redis.ErrClusterTopologyUnhealthy.Error())
+	})
+	var callers sync.WaitGroup
+	for i, key := range append(live, dead...) {
+		callers.Go(func() {
+			for range 50 {
+				if err := p.enter(key, distlock.Wait(0)); i < len(live) && err != nil && strings.Contains(err.Error(), "not online") {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	must(t, p.enter(distlock.All(live...)))
 }

@@ -280,3 +280,52 @@ func TestUncontendedCallsCostTwoRequestsAndNoWait(t *testing.T) {
 		t.Errorf("50 more keys made it %d requests, and %d WAITs", calls, waits)
 	}
 }
+
+func TestBacklogOfFairWaitersKeepsItsPlaces(t *testing.T) {
+	t.Parallel()
+	const backlog = 600
+	server := testserver.NewRedis(t)
+	link := proxy.New(t, server.Addr())
+	slow, late := open(t, link.Route(server.URL())), open(t, server.URL())
+	gate := late.hold(t, job)
+	var callers sync.WaitGroup
+	for range backlog - 1 {
+		callers.Go(func() { _ = slow.enter(job, distlock.Fair(), distlock.Wait(distlock.Forever)) })
+	}
+	last := slow.queue(t, job, backlog, distlock.Fair(), distlock.Wait(distlock.Forever))
+	var overtaken int
+	callers.Go(func() {
+		_ = late.Do(context.Background(), job, func(ctx context.Context) error {
+			time.Sleep(time.Second) // for any who were dropped to queue again
+			status, err := late.Status(ctx, job)
+			overtaken = status.Waiting
+			return err
+		}, distlock.Fair(), distlock.Wait(distlock.Forever))
+	})
+	eventually(t, "the latecomer is queued", func() bool { s, _ := late.Status(t.Context(), job); return s.Waiting == backlog+1 })
+	link.DelayReplies(2 * time.Millisecond) // the backlog now takes longer than a silent waiter lives
+	must(t, gate.Release())
+	must(t, <-last)
+	if callers.Wait(); overtaken > 0 {
+		t.Errorf("the latecomer entered ahead of %d waiters", overtaken)
+	}
+}
+
+func TestClaimsAbandonedDuringAnOutageAreNeverSent(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t)
+	link := proxy.New(t, server.Addr())
+	p := open(t, link.Route(server.URL()))
+	link.BlackHole()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	var callers sync.WaitGroup
+	for i := range 3000 {
+		callers.Go(func() { _, _ = p.Acquire(ctx, distlock.Name(fmt.Sprint(i))) })
+	}
+	callers.Wait()
+	link.Heal()
+	if must(t, p.enter(job)); callsOf(t, server, "set") > 1000 { // those in flight may be sent again
+		t.Errorf("%d claims were sent for callers who had gone", callsOf(t, server, "set"))
+	}
+}

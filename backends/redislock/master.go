@@ -3,6 +3,7 @@ package redislock
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -85,7 +86,10 @@ func (m *master) stopped() error {
 
 // send runs one batch and answers each operation in it.
 func (m *master) send(ops []op) {
-	for mayRetry := true; len(ops) > 0; mayRetry = false {
+	ops = failClaims(ops, context.Canceled, isAbandoned) // or an outage would pile them up
+	// A second break could hit the next holder.
+	mayRetry := !slices.ContainsFunc(ops, func(o op) bool { return o.verb == verbBreak })
+	for ; len(ops) > 0; mayRetry = false {
 		c, reused, err := m.conns.get()
 		if err != nil {
 			m.giveUp(ops, err)

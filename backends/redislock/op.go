@@ -89,6 +89,21 @@ func fail(ops []op, r result) {
 	}
 }
 
+// failClaims answers the claims among ops that refuse picks, unsent, and returns
+// the other operations.
+func failClaims(ops []op, err error, refuse func(*op) bool) []op {
+	kept := 0
+	for i := range ops {
+		if o := &ops[i]; o.verb.claims() && refuse(o) {
+			o.asker.answer(o, result{err: err})
+		} else {
+			ops[kept] = *o
+			kept++
+		}
+	}
+	return ops[:kept]
+}
+
 // isReply reports whether err came from a server that is there and talking.
 func isReply(err error) bool {
 	_, ok := errors.AsType[redis.Error](err)

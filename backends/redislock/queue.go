@@ -2,6 +2,7 @@ package redislock
 
 import (
 	_ "embed"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -25,7 +26,7 @@ type queueLayout struct {
 func newQueueLayout(b *Backend) *queueLayout {
 	l := &queueLayout{
 		backend:    b,
-		lua:        newScript(queueLua, b.namespace+":wake:"),
+		lua:        newScript(fmt.Sprintln("local LIVENESS =", liveness.Milliseconds())+queueLua, b.namespace+":wake:"),
 		escaper:    strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D"),
 		keysPrefix: b.namespace + ":{",
 	}

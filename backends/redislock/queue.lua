@@ -20,14 +20,12 @@
 -- A waiter whose time has come is offered the lock: it moves among the holders,
 -- with no token and only its owner's short expiry, and is woken to claim it.
 --
--- Every operation is idempotent by ticket, since a reply can be lost.
+-- Every operation on a ticket is idempotent, since a reply can be lost. LIVENESS
+-- is put before this file, from waiters.go.
 
 local function layout(stamp, channels)
   local call, sub = redis.call, string.sub
   local now = tonumber(sub(stamp, 1, -4))
-
-  -- A waiter is dead once its process has not been heard from for this long.
-  local LIVENESS = 1500
 
   local function parse(ticket)
     local owner, limit, lease = string.match(ticket, '^(%w+):%d+ (%d+) (%d+) ')
@@ -124,9 +122,8 @@ local function layout(stamp, channels)
   local function claim(verb, key, ticket, ms, followers)
     local offered, place = holds(key, ticket)
     local outcome = 'W'
-    if not offered then
-      call('ZADD', key, -(now + LIVENESS), '@' .. parse(ticket))
-    end
+    -- Even when offered: a process with a backlog may send nothing but such claims.
+    call('ZADD', key, -(now + LIVENESS), '@' .. parse(ticket))
     if not place then
       local last = tonumber(call('ZREVRANGE', key, '0', '0', 'WITHSCORES')[2])
       call('ZADD', key, math.max(last, 1e15) + 1, ticket)

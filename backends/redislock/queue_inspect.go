@@ -29,15 +29,33 @@ var errNotALock = errors.New("the key holds something other than a lock")
 
 func (l *queueLayout) status(ctx context.Context, lock string) (driver.Status, error) {
 	key := l.key(lock)
+	// A lent client may have no time-outs, or read from replicas.
+	master, err := l.backend.topology.masterOf(ctx, key)
+	if err != nil {
+		return driver.Status{}, err
+	}
+	master = master.WithTimeout(l.backend.requestTimeout())
+	now, err := master.Time(ctx).Result()
+	if err != nil {
+		return driver.Status{}, err
+	}
+	status, err := readStatus(ctx, master, key, now)
+	if redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "ASK") {
+		return readStatus(ctx, l.backend.client, key, now)
+	}
+	return status, err
+}
+
+func readStatus(ctx context.Context, client redis.Cmdable, key string, now time.Time) (driver.Status, error) {
 	for {
-		kind, err := l.backend.client.Type(ctx, key).Result()
+		kind, err := client.Type(ctx, key).Result()
 		var status driver.Status
 		switch {
 		case err != nil || kind == "none":
 		case kind == "string":
-			status, err = l.loneStatus(ctx, key)
+			status, err = loneStatus(ctx, client, key)
 		case kind == "zset":
-			status, err = l.queueStatus(ctx, key)
+			status, err = queueStatus(ctx, client, key, now)
 		default:
 			err = errNotALock
 		}
@@ -48,8 +66,8 @@ func (l *queueLayout) status(ctx context.Context, lock string) (driver.Status, e
 	}
 }
 
-func (l *queueLayout) loneStatus(ctx context.Context, key string) (driver.Status, error) {
-	value, err := l.backend.client.Get(ctx, key).Result()
+func loneStatus(ctx context.Context, client redis.Cmdable, key string) (driver.Status, error) {
+	value, err := client.Get(ctx, key).Result()
 	if err != nil {
 		return driver.Status{}, err
 	}
@@ -67,17 +85,9 @@ func (t storedTicket) holder(token int64) driver.Holder {
 }
 
 // queueStatus reads the set in steps, so a long queue does not block the server.
-func (l *queueLayout) queueStatus(ctx context.Context, key string) (driver.Status, error) {
-	master, err := l.backend.topology.masterOf(ctx, key)
-	if err != nil {
-		return driver.Status{}, err
-	}
-	now, err := master.Time(ctx).Result()
-	if err != nil {
-		return driver.Status{}, err
-	}
+func queueStatus(ctx context.Context, client redis.Cmdable, key string, now time.Time) (driver.Status, error) {
 	scores := map[string]float64{}
-	scan := l.backend.client.ZScan(ctx, key, 0, "", scanStep).Iterator()
+	scan := client.ZScan(ctx, key, 0, "", scanStep).Iterator()
 	for pair := range slices.Chunk(slices.Collect(scan.Vals(ctx)), 2) {
 		scores[pair[0]], _ = strconv.ParseFloat(pair[len(pair)-1], 64)
 	}
@@ -112,7 +122,7 @@ func (l *queueLayout) list(ctx context.Context, prefix string) ([]string, error)
 	var mu sync.Mutex
 	var locks []string
 	err := l.backend.topology.forEachMaster(ctx, func(ctx context.Context, m *master) error {
-		scan := m.client.Scan(ctx, 0, pattern, scanStep).Iterator()
+		scan := m.conns.source.Scan(ctx, 0, pattern, scanStep).Iterator()
 		for key := range scan.Vals(ctx) {
 			if lock, err := url.PathUnescape(key[len(l.keysPrefix) : len(key)-1]); err == nil && lock != "" {
 				mu.Lock()

@@ -3,6 +3,7 @@ package redislock
 import (
 	"errors"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
@@ -28,8 +29,8 @@ type ticket struct {
 	next      verb // to send when the operation in flight is answered
 	inFlight  bool
 	granted   bool
-	releasing bool
-	unsure    bool // a release may have run unseen, so absence proves no loss
+	releasing atomic.Bool // also read by the batch that is about to send its claim
+	unsure    bool        // a release may have run unseen, so absence proves no loss
 }
 
 // Claim implements driver.Backend.
@@ -61,7 +62,8 @@ func (b *Backend) Renew(dt *driver.Ticket) {
 func (b *Backend) Release(dt *driver.Ticket, keep time.Duration) {
 	t, _ := dt.State.(*ticket)
 	b.mu.Lock()
-	t.releasing, t.next = true, verbRelease
+	t.releasing.Store(true)
+	t.next = verbRelease
 	if keep > 0 {
 		t.next, t.keepUntil = verbKeep, t.backend.now()+keep
 	}
@@ -75,7 +77,7 @@ func (t *ticket) request(v verb) {
 	b := t.backend
 	b.mu.Lock()
 	switch {
-	case t.releasing || v == verbHeartbeat && t.inFlight:
+	case t.releasing.Load() || v == verbHeartbeat && t.inFlight:
 		b.mu.Unlock()
 		return
 	case b.closed:
@@ -98,7 +100,7 @@ func (t *ticket) proceed(tell func()) {
 	send := v != 0 && !t.inFlight
 	var o op
 	switch {
-	case send && t.releasing && t.expires == 0:
+	case send && t.releasing.Load() && t.expires == 0:
 		t.next, send = 0, false
 		t.released(nil, false)
 		tell = func() { t.Listener.Released(nil) }
@@ -150,6 +152,11 @@ func (t *ticket) op(v verb) op {
 	return o
 }
 
+func isAbandoned(o *op) bool {
+	t, ok := o.asker.(*ticket)
+	return ok && t.releasing.Load()
+}
+
 // answer implements asker.
 func (t *ticket) answer(o *op, r result) {
 	b := t.backend
@@ -159,7 +166,7 @@ func (t *ticket) answer(o *op, r result) {
 	switch {
 	case o.verb == verbRelease || o.verb == verbKeep:
 		t.answerRelease(o, r)
-	case t.releasing:
+	case t.releasing.Load():
 		t.proceed(nil)
 	case o.verb == verbRenew:
 		t.answerRenewal(r)
@@ -281,7 +288,7 @@ func (b *Backend) snapshot(want func(*ticket) bool) []*ticket {
 	defer b.mu.Unlock()
 	var found []*ticket
 	for _, t := range b.tickets {
-		if !t.releasing && want(t) {
+		if !t.releasing.Load() && want(t) {
 			found = append(found, t)
 		}
 	}

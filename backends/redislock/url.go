@@ -155,6 +155,8 @@ func (t *target) parseCluster(u *storeurl.URL, secure *tls.Config) error {
 		return err
 	case len(t.addrs) == 0:
 		return errNoHost
+	case options.ReadOnly || options.RouteByLatency || options.RouteRandomly:
+		return errors.New("locks need the masters, so read_only and route_* cannot be set")
 	case strings.Trim(u.Path, "/0") != "":
 		return errors.New("a Cluster has only database 0")
 	}

@@ -11,8 +11,8 @@ import (
 // ticket, which is the first whose time can come, so it is also the poll that
 // makes up for a lost wake-up.
 const (
-	// liveness is LIVENESS in queue.lua. With one heartbeat to notice, the dead
-	// delay the living by under 2 s.
+	// A waiter is dead once its process has been silent for liveness. With one
+	// heartbeat to notice, the dead delay the living by under 2 s.
 	liveness  = 1500 * time.Millisecond
 	heartbeat = 400 * time.Millisecond
 	// pollPeriod replaces heartbeat while no wake-up can arrive.

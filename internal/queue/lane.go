@@ -93,6 +93,9 @@ func (l *lane) join(h *Hold, try bool) {
 		newest.admit(l.shard.now())
 	}
 	if try && h.state == waiting {
+		if l.retry != nil && l.retry.Stop() {
+			l.retry = nil // its one attempt is not to be an earlier caller's failure
+		}
 		l.markOverdue(h)
 	}
 	l.settle()
