@@ -23,6 +23,9 @@ import (
 	"github.com/distlock/distlock/internal/storeurl"
 )
 
+// ErrBadURL says that the URL itself is wrong, so that trying again will not help.
+var ErrBadURL = storeurl.ErrBad
+
 // Option configures Open.
 type Option func(*settings)
 
@@ -60,7 +63,7 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Backend, erro
 	return nil, badURL(fmt.Errorf("unknown scheme %q: use redis, rediss, unix, redis+sentinel, redis+cluster, zk, zks or mem", u.Scheme))
 }
 
-func badURL(why error) error { return fmt.Errorf("distlock: bad backend URL: %w", why) }
+func badURL(why error) error { return fmt.Errorf("%w: %w", ErrBadURL, why) }
 
 // asBackend keeps a nil pointer from becoming a Backend that is not nil.
 func asBackend[B driver.Backend](b B, err error) (driver.Backend, error) {

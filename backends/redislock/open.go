@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/internal/storeurl"
 )
 
 // Open connects to the Redis that a URL names, and checks that it can hold locks.
@@ -16,7 +18,7 @@ import (
 func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 	target, err := parseURL(url, opts)
 	if err != nil {
-		return nil, fmt.Errorf("distlock: bad Redis URL: %w", err)
+		return nil, fmt.Errorf("%w: %w", storeurl.ErrBad, err)
 	}
 	b := start(target.newClient(), target.config, target.sentinels)
 	b.ownsClient = true

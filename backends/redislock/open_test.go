@@ -31,7 +31,7 @@ func ExampleNew() {
 func ExampleOpen() {
 	_, err := redislock.Open(context.Background(), "redis+sentinel://s1,s2,s3")
 	fmt.Println(err)
-	// Output: distlock: bad Redis URL: it needs the parameter master_name
+	// Output: distlock: bad backend URL: it needs the parameter master_name
 }
 
 const secret = "s3cr3t/p@ss"

@@ -24,6 +24,9 @@ type URL struct {
 	err   error // the first bad parameter
 }
 
+// ErrBad is what a backend's Open wraps around the reason why a URL is wrong.
+var ErrBad = errors.New("distlock: bad backend URL")
+
 type host struct{ name, port string }
 
 const escapeHint = "in a user name or password, write / ? # @ % as %2F %3F %23 %40 %25"
