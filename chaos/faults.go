@@ -90,7 +90,7 @@ func (g redisGroup) faults() []fault {
 		onMaster("master killed", g.kill),
 		onMaster("master frozen", g.freeze),
 		onMaster("master restarted empty", (*testserver.Redis).Restart),
-		{"replication stalled, master killed, worker paused", func(t *trial, rng *rand.Rand) error {
+		{"replication stalled, master killed, workers paused", func(t *trial, rng *rand.Rand) error {
 			return g.withMaster(rng, func(master *testserver.Redis) error { return g.stallAndKill(master, t.seats, rng) })
 		}},
 		onMaster("planned failover", func(master *testserver.Redis) error {
@@ -137,8 +137,8 @@ func (g redisGroup) freeze(master *testserver.Redis) error {
 // stallAndKill has a replica promoted that lacks the master's last second.
 //
 // A holder asks the new master about its lock at once, so it would mostly learn of
-// a forgotten grant before anyone else entered. One worker therefore sleeps through
-// the failover, and wakes with its leases still running.
+// a forgotten grant before anyone else entered. Two workers therefore fall asleep
+// while the master still grants, and wake with their leases still running.
 func (g redisGroup) stallAndKill(master *testserver.Redis, seats []*seat, rng *rand.Rand) error {
 	replicas := g.replicasOf(master)
 	for _, replica := range replicas {
@@ -147,13 +147,17 @@ func (g redisGroup) stallAndKill(master *testserver.Redis, seats []*seat, rng *r
 	// Otherwise the writes would wait in the replicas' sockets, and not be lost.
 	err := master.Do("CLIENT", "KILL", "TYPE", "replica").Err()
 	time.Sleep(time.Second)
-	master.Kill()
-	for _, replica := range replicas {
-		replica.Resume()
-	}
-	pauseErr := pick(rng, seats...).pauseDuring(func() {
-		err = errors.Join(err, g.kill(master))
-		time.Sleep(time.Second)
+	order := rng.Perm(len(seats))
+	var inner error
+	outer := seats[order[0]].pauseDuring(func() {
+		inner = seats[order[1]].pauseDuring(func() {
+			master.Kill()
+			for _, replica := range replicas {
+				replica.Resume()
+			}
+			err = errors.Join(err, g.kill(master))
+			time.Sleep(time.Second)
+		})
 	})
-	return errors.Join(err, pauseErr)
+	return errors.Join(err, inner, outer)
 }

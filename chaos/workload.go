@@ -26,7 +26,8 @@ const (
 	briefLocks = firstAccount + accounts
 	leasedLock = briefLocks
 	cronLock   = leasedLock + 1
-	firstLong  = cronLock + 1 // held across faults
+	relayLock  = cronLock + 1
+	firstLong  = relayLock + 1 // held across faults
 	lockCount  = firstLong + longLocks
 )
 
@@ -91,7 +92,7 @@ func allCallers(ttl time.Duration) []caller {
 		slices.Repeat([]caller{{planHot, 4}}, 8),
 		slices.Repeat([]caller{{planCatalog, 1}, {planPool, 1}}, 2),
 		slices.Repeat([]caller{{planLong, 1}}, longLocks/2),
-		[]caller{{planFair, 1}, {planTransfer, 1}, {planTimed, 1}},
+		[]caller{{planRelay, 1}, {planFair, 1}, {planTransfer, 1}, {planTimed, 1}},
 	)
 }
 
@@ -110,6 +111,12 @@ func briefPlan(rng *rand.Rand, s style, hold time.Duration, locks ...lockID) pla
 
 func planHot(rng *rand.Rand) plan {
 	return briefPlan(rng, mostly(rng, 10, exclusive, reentrant), 0, hotLock)
+}
+
+// planRelay keeps a lock that is nearly always held, and by a recent grant: the
+// kind that a failover forgets.
+func planRelay(rng *rand.Rand) plan {
+	return briefPlan(rng, exclusive, 100*time.Millisecond, relayLock)
 }
 
 func planFair(rng *rand.Rand) plan { return briefPlan(rng, fair, 0, hotLock) }
