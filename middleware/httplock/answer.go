@@ -8,17 +8,12 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"sync"
-
-	"github.com/felixge/httpsnoop"
 
 	"github.com/distlock/distlock"
 )
 
-const (
-	maxHeld   = 1 << 20   // the most bytes of an answer that wait for the release
-	maxReused = 128 << 10 // the largest buffer that is kept for another request
-)
+// maxHeld is the most bytes of an answer that wait for the release.
+const maxHeld = 1 << 20
 
 // answer holds a handler's response back until the lock is released. That way a
 // success can be withdrawn if the lock was lost, a client that reads slowly holds
@@ -26,9 +21,10 @@ const (
 //
 // A flush, a hijack or more than maxHeld bytes begin the answer early. From then
 // on only the last byte written is held back.
+//
+// An answer is never reused: what a handler's goroutine wrote late would go to
+// another client.
 type answer struct {
-	hooks httpsnoop.Hooks // bound to this answer, and so kept when it is reused
-
 	ctx    context.Context //nolint:containedctx // a ResponseWriter's methods take none
 	client http.ResponseWriter
 
@@ -40,40 +36,9 @@ type answer struct {
 	loss        error // why the answer was withdrawn
 }
 
-// answerPool reuses answers, whose hooks would be a third of a guard's allocations.
-// As with net/http's own buffers, a handler must not write after it has returned.
-type answerPool struct{ pool sync.Pool }
-
-func (p *answerPool) get(ctx context.Context, client http.ResponseWriter) *answer {
-	a, ok := p.pool.Get().(*answer)
-	if !ok {
-		a = &answer{}
-		a.hooks = httpsnoop.Hooks{
-			WriteHeader: instead[httpsnoop.WriteHeaderFunc](a.setStatus),
-			Write:       instead[httpsnoop.WriteFunc](a.Write),
-			ReadFrom:    instead[httpsnoop.ReadFromFunc](a.copy),
-			FlushError:  instead[httpsnoop.FlushErrorFunc](a.flush),
-			Flush:       instead[httpsnoop.FlushFunc](func() { _ = a.flush() }),
-			Hijack:      instead[httpsnoop.HijackFunc](a.hijack),
-		}
-	}
-	a.ctx, a.client, a.outerHeader = ctx, client, snapshot(client.Header())
-	return a
+func newAnswer(ctx context.Context, client http.ResponseWriter) *answer {
+	return &answer{ctx: ctx, client: client, outerHeader: snapshot(client.Header())}
 }
-
-func (p *answerPool) put(a *answer) {
-	if !a.begun && cap(a.body) <= maxReused { // whoever streams may outlive the handler
-		*a = answer{hooks: a.hooks, body: a.body[:0]}
-		p.pool.Put(a)
-	}
-}
-
-// instead is the hook that replaces a method with f.
-func instead[F any](f F) func(F) F { return func(F) F { return f } }
-
-// writer returns the handler's ResponseWriter, which has the same optional
-// methods as the client's.
-func (a *answer) writer() http.ResponseWriter { return httpsnoop.Wrap(a.client, a.hooks) }
 
 func (a *answer) setStatus(status int) {
 	switch {

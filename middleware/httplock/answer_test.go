@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/middleware/httplock"
@@ -187,4 +188,50 @@ func TestNestedGuardsReenterAndAnswerALossOnce(t *testing.T) {
 	g := newRig()
 	inner := httplock.Guard(g.Locker, byPath(), distlock.Wait(0))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { g.store.LoseAll() }))
 	expectProblem(t, get(serve(t, g.route(inner.ServeHTTP))), 500, "lost")
+}
+
+// unwrapOnly is middleware's writer as http.ResponseController invites it to be.
+type unwrapOnly struct{ http.ResponseWriter }
+
+func (w unwrapOnly) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func TestAResponseControllerCannotGoAroundTheGuard(t *testing.T) {
+	g := newRig()
+	run := func(handler http.HandlerFunc) reply {
+		route := g.route(handler)
+		return get(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { route.ServeHTTP(unwrapOnly{w}, r) })))
+	}
+	got := run(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "sold out", http.StatusGone)
+		control := http.NewResponseController(w)
+		if err := errors.Join(control.SetWriteDeadline(time.Time{}), control.Flush()); err != nil {
+			t.Error(err)
+		}
+	})
+	if got.status != http.StatusGone || got.body != "sold out\n" {
+		t.Errorf("a flushed 410 arrived as %v", got)
+	}
+	expectProblem(t, run(func(w http.ResponseWriter, _ *http.Request) {
+		g.store.LoseAll()
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			fmt.Fprint(conn, "HTTP/1.0 200 OK\r\n\r\n")
+			_ = conn.Close()
+		}
+	}), 500, "lost")
+}
+
+func TestALateWriteReachesNoOtherRequest(t *testing.T) {
+	var earlier http.ResponseWriter
+	route := newRig().route(func(w http.ResponseWriter, _ *http.Request) {
+		if earlier != nil {
+			fmt.Fprint(earlier, "another's receipt")
+		}
+		earlier = w
+		fmt.Fprint(w, "own")
+	})
+	for range 20 {
+		if got := record(route, httptest.NewRequest(http.MethodGet, "/42", nil)); got.body != "own" {
+			t.Fatalf("the answer was %q", got.body)
+		}
+	}
 }

@@ -73,14 +73,13 @@ type guard struct {
 	key     distlock.KeyFunc[*http.Request]
 	opts    []distlock.Option
 	next    http.Handler
-	answers answerPool
 	faults  fault.Log
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var held *answer
 	err := g.locker.Do(r.Context(), g.prepare(r), func(ctx context.Context) error {
-		held = g.answers.get(ctx, w)
+		held = newAnswer(ctx, w)
 		locked := r.WithContext(ctx)
 		defer removeUploads(locked, r)
 		g.next.ServeHTTP(held.writer(), locked)
@@ -88,7 +87,6 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}, g.opts...)
 	if held != nil {
 		err = held.finish(err)
-		g.answers.put(held)
 	}
 	if err == nil {
 		return
