@@ -9,6 +9,7 @@
 package grpclock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,7 +127,7 @@ func (i *interceptor) run(ctx context.Context, m *method, req any, handle func(c
 	if ran && !errors.Is(err, distlock.ErrLost) && !isBareRefusal(own) {
 		return err
 	}
-	m.faults.Report(ctx, i.locker.Logger(), m.name, err)
+	m.faults.Report(ctx, i.locker.Logger(), m.name, cmp.Or(own, err))
 	setPushback(ctx, ran, err)
 	return i.onError(ctx, err)
 }

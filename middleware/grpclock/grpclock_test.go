@@ -293,3 +293,54 @@ func TestMistakesPanicAtWiring(t *testing.T) {
 		})
 	}
 }
+
+// Such a key would lock id 0 for every stream, or panic in the server at the first.
+func TestAHandWrittenKeyMayNotReadTheMessageOfAClientStream(t *testing.T) {
+	type request = *pb.StreamingOutputCallRequest
+	var calls int
+	for name, c := range map[string]struct {
+		id      func(context.Context, request) any
+		refused bool
+	}{
+		"getter":        {func(_ context.Context, r request) any { return r.GetResponseType() }, true},
+		"nested getter": {func(_ context.Context, r request) any { return r.GetResponseStatus().GetCode() }, true},
+		"bytes":         {func(_ context.Context, r request) any { return r.GetPayload().GetBody() }, true},
+		"element":       {func(_ context.Context, r request) any { return r.GetResponseParameters()[0].GetSize() }, true},
+		"constant":      {func(context.Context, request) any { return 1 }, false},
+		"counter":       {func(context.Context, request) any { calls++; return calls }, false},
+		"context":       {func(ctx context.Context, _ request) any { return metadata.ValueFromIncomingContext(ctx, "id")[0] }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			defer func() {
+				if got := recover(); strings.Contains(fmt.Sprint(got), "key it on grpclock.Metadata") != c.refused {
+					t.Errorf("the panic was %v", got)
+				}
+			}()
+			grpclock.Method(bidi, func(ctx context.Context, r request) distlock.Key { return stock.Key(c.id(ctx, r)) })
+		})
+	}
+}
+
+func TestARefusalTwoCallsDeepIsNeitherQuotedNorRetried(t *testing.T) {
+	refuse := func(ctx context.Context, g *rig) error {
+		return g.Do(ctx, stock.Key(42), func(context.Context) error { return fmt.Errorf("%w: 192.0.2.1:6379", distlock.ErrUnavailable) })
+	}
+	forEachKind(t, refuse, func(t *testing.T, g *rig, method string) {
+		got := g.call(t, method, "42")
+		if got.expect(t, codes.Unknown, "-1"); strings.Contains(got.Message(), "192.0.2.1") || g.runs.Load() != 1 {
+			t.Errorf("%d runs answered %q", g.runs.Load(), got.Message())
+		}
+	})
+}
+
+func TestTheCauseThatIsKeptFromTheClientIsLogged(t *testing.T) {
+	var log bytes.Buffer
+	locks := distlock.New(memlock.New(), distlock.Logger(slog.New(slog.NewTextHandler(&log, nil))))
+	intercept := grpclock.UnaryServerInterceptor(locks, grpclock.Method(unary, keyfunc.Fixed[any](stock.Key(42))))
+	_, err := intercept(t.Context(), &pb.SimpleRequest{}, &grpc.UnaryServerInfo{FullMethod: unary}, func(context.Context, any) (any, error) {
+		return nil, fmt.Errorf("%w: 192.0.2.1:6379", distlock.ErrUnavailable)
+	})
+	if status.Code(err) != codes.Unknown || !strings.Contains(log.String(), "192.0.2.1") {
+		t.Errorf("got %v, and the log is %q", err, &log)
+	}
+}

@@ -40,7 +40,7 @@ type method struct {
 // checked, and is logged.
 //
 // If the method's client streams, key gets the zero Req, and should use [Metadata].
-// Method then calls it once with an ended context, and panics if it needs a field.
+// Method then tries it with an ended context, and panics if it needs a field.
 func Method[Req any](fullMethod string, key distlock.KeyFunc[Req], opts ...distlock.Option) Option {
 	m, err := newMethod(methodName(strings.TrimSpace(fullMethod)), key, opts)
 	if err != nil {
@@ -128,17 +128,6 @@ func servicesIn(pkg protoreflect.FullName) (names []string) {
 		return true
 	})
 	return names
-}
-
-// probeKey marks the context of needsRequest, in which all metadata is present.
-type probeKey struct{}
-
-func (m *method) needsRequest() bool {
-	// A hand-written key may count on values that other interceptors add.
-	defer func() { _ = recover() }()
-	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), probeKey{}, true))
-	cancel()
-	return errors.Is(m.key(ctx, nil).Err(), keyfunc.ErrMiswired)
 }
 
 func (i *interceptor) add(m *method) error {

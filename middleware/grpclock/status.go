@@ -3,7 +3,9 @@ package grpclock
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -83,12 +85,14 @@ func setPushback(ctx context.Context, ran bool, err error) {
 	_ = grpc.SetTrailer(ctx, metadata.Pairs(pushbackTrailer, strconv.FormatInt(delay, 10)))
 }
 
-// isBareRefusal reports whether a handler returned a nested call's refusal as it
-// is. gRPC would send its text, which may name the store's address.
+// isBareRefusal reports whether a handler returned a nested call's refusal with no
+// status. gRPC would send its text, which may name the store's address. It goes by
+// that text, since a refusal that has passed through another Do no longer matches.
 func isBareRefusal(err error) bool {
-	if !errors.Is(err, distlock.ErrBusy) && !errors.Is(err, distlock.ErrUnavailable) && !errors.Is(err, distlock.ErrUpgrade) {
+	if _, hasStatus := status.FromError(err); hasStatus {
 		return false
 	}
-	_, hasStatus := status.FromError(err)
-	return !hasStatus
+	return slices.ContainsFunc([]error{distlock.ErrBusy, distlock.ErrUnavailable, distlock.ErrUpgrade}, func(refusal error) bool {
+		return errors.Is(err, refusal) || strings.Contains(err.Error(), refusal.Error())
+	})
 }
