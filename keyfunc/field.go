@@ -19,7 +19,7 @@ func Field[T, V any](get func(T) V) Value[T] {
 	mustSelect("Field", get)
 	return func(_ context.Context, input T) (any, error) {
 		// A generated getter would turn nil into 0, and every caller's key into one.
-		if v := reflect.ValueOf(&input).Elem(); (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && v.IsNil() {
+		if v := reflect.ValueOf(input); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 			return nil, errNilInput
 		}
 		return reach(get, input)

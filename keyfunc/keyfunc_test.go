@@ -128,3 +128,15 @@ func TestMistakesPanicAtWiring(t *testing.T) {
 		})
 	}
 }
+
+func (i *item) GetID() int64 {
+	if i == nil {
+		return 0
+	}
+	return i.ID
+}
+
+func TestFieldRefusesANilPointerInAnInterface(t *testing.T) {
+	type withID interface{ GetID() int64 }
+	expect(t, keyfunc.Of(stock, keyfunc.Field(withID.GetID))(t.Context(), (*item)(nil)), "no input")
+}
