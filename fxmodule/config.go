@@ -65,7 +65,7 @@ func (c Config) fullURL() (string, error) {
 	u, err := storeurl.Parse(c.URL)
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("distlock: bad backend URL: %w", err)
+		return "", fmt.Errorf("%w: %w", storeurl.ErrBad, err)
 	case c.Password == "" || c.Password == u.Password:
 		return c.URL, nil
 	case u.Password != "":

@@ -19,6 +19,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends"
 	"github.com/distlock/distlock/backends/memlock"
 	"github.com/distlock/distlock/fxmodule"
 	"github.com/distlock/distlock/internal/testserver"
@@ -211,5 +212,12 @@ func TestTheApplicationsOwnPartsAreUsedAndLeftOpen(t *testing.T) {
 	check(t, distlock.New(backend).Do(t.Context(), job(), distlock.Check))
 	if err := fx.New(own, fx.Supply(fxmodule.Config{URL: "mem://"}), fx.NopLogger).Err(); !strings.Contains(fmt.Sprint(err), "would ignore") {
 		t.Errorf("a URL beside a Backend gave %v", err)
+	}
+}
+
+func TestAMalformedURLMatchesErrBadURL(t *testing.T) {
+	app := fx.New(fx.NopLogger, fxmodule.Module, fx.Supply(fxmodule.Config{URL: "localhost:6379"}))
+	if err := app.Err(); !errors.Is(err, backends.ErrBadURL) {
+		t.Errorf("got %v", err)
 	}
 }
