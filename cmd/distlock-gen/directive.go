@@ -34,6 +34,10 @@ type option struct {
 // may stand on both sides of "=" but not on one: "name= fair" is a value left out.
 var setting = regexp.MustCompile(`^([\w-]+)(?:(?:=|\s+=\s+)("(?:[^"\\]|\\.)*"|[^\s,="']+(?:\s*,\s*[^\s,="']+)*))?(?:\s+|$)`)
 
+// bareName is a name that needs no quotes. Any other may be a slip, as in
+// "name=job, fair", or a template, and would name the wrong lock in silence.
+var bareName = regexp.MustCompile(`^[\pL\pN_.:/-]*$`)
+
 // parseDirective reads what follows the prefix.
 func parseDirective(text string) (directive, error) {
 	var d directive
@@ -81,6 +85,9 @@ func (d *directive) set(word, value string) (err error) {
 		return distlock.Scope(value).Err()
 	case "name":
 		d.name, d.quoted = value, quoted
+		if !quoted && !bareName.MatchString(value) {
+			return errors.New("a name is fixed text: if all of this is the name, put it in double quotes")
+		}
 		return distlock.Name(value).Err()
 	case "key", "each":
 		d.each = word == "each"

@@ -6,7 +6,9 @@ import (
 	"go/constant"
 	"go/types"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
 )
 
 // method is a method of an interface. If it has guards, Func is the declaration
@@ -77,16 +79,39 @@ func (m method) checkShape() error {
 	return nil
 }
 
-// checkLiteral catches scope=Stock beside const Stock = "stock". Taken as text, it
-// would name other locks than the code that uses the constant does.
+// qualified matches what looks like another package's name, imported here or not.
+var qualified = regexp.MustCompile(`^\p{Ll}\w*\.\p{Lu}\w*$`)
+
+// checkLiteral catches a scope or name that was meant as Go, as is scope=Stock
+// beside const Stock = "stock". Taken as text, it would name other locks than the
+// code that uses the constant does.
 func (s *source) checkLiteral(m method, g guard) error {
-	text := g.scope + g.name
-	found, _ := types.Eval(s.pkg.Fset, m.Pkg(), g.pos, text)
-	if g.quoted || found.Value == nil || found.Value.Kind() != constant.String || constant.StringVal(found.Value) == text {
+	if g.quoted {
 		return nil
 	}
-	return fmt.Errorf("a directive takes text, and %s is also a constant: write %s for its value, or %q for the word itself", text, found.Value.ExactString(), text)
+	text := g.scope + g.name
+	first, _, _ := strings.Cut(g.name, ".")
+	found, _ := types.Eval(s.pkg.Fset, m.Pkg(), g.pos, text)
+	var clash string
+	switch {
+	case first != "" && slices.ContainsFunc(m.params(), func(p *types.Var) bool { return p.Name() == first }):
+		clash = "is also a parameter: write scope=S key=" + text + " for a lock on its value"
+	case found.Value != nil && found.Value.Kind() == constant.String:
+		if constant.StringVal(found.Value) == text {
+			return nil
+		}
+		clash = "is also a constant: write " + found.Value.ExactString() + " for its value"
+	case found.Addressable() && (isString(found.Type) || isNamed(found.Type, distlockPath, "Key")):
+		clash = "is also a variable: write out its value"
+	case qualified.MatchString(text):
+		clash = "looks like a constant of another package: write out its value"
+	default:
+		return nil
+	}
+	return fmt.Errorf("a directive takes text, and %s %s, or %q for the word itself", text, clash, text)
 }
+
+func isString(t types.Type) bool { return types.Identical(t.Underlying(), types.Typ[types.String]) }
 
 func isNamed(t types.Type, path, name string) bool {
 	named, ok := types.Unalias(t).(*types.Named)
