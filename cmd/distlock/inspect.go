@@ -115,6 +115,8 @@ func (s *store) breakLock(ctx context.Context, key distlock.Key, wait time.Durat
 	switch err := s.Break(ctx, key); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return exitError{exitBusy, fmt.Errorf("%s is still held after %v: a holder that cannot be reached keeps it until its lease ends", quote(before.Name), wait)}
+	case errors.Is(err, errors.ErrUnsupported):
+		return exitError{exitUsage, err}
 	case err != nil:
 		return exitError{exitUnavailable, err}
 	}

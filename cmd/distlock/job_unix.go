@@ -43,7 +43,8 @@ func runJob(held context.Context, path string, argv []string, signals <-chan os.
 	adoptOrphans()
 
 	var err error
-	if j.watchdog, err = startWatchdog(); err != nil {
+	// A pause may begin just before a loss, so it is borne no longer than a SIGTERM is.
+	if j.watchdog, err = startWatchdog(j.grace); err != nil {
 		return exitError{exitSystem, fmt.Errorf("cannot start the watchdog: %w", err)}
 	}
 	defer j.watchdog.dismiss()
@@ -53,7 +54,7 @@ func runJob(held context.Context, path string, argv []string, signals <-chan os.
 	// Only now, or the command would inherit it. It lets us take the terminal back.
 	signal.Ignore(syscall.SIGTTOU)
 
-	for lost, beats := held.Done(), time.Tick(beatInterval); j.ended == nil || !errors.Is(j.signal(0), syscall.ESRCH); j.reap() {
+	for lost, beats := held.Done(), time.Tick(j.watchdog.beatInterval()); j.ended == nil || !errors.Is(j.signal(0), syscall.ESRCH); j.reap() {
 		select {
 		case sig := <-signals:
 			j.forward(sig.(syscall.Signal))
@@ -156,7 +157,7 @@ func (j *job) suspend() {
 	_ = syscall.Kill(0, syscall.SIGTSTP)
 	select {
 	case <-continued:
-	case <-time.After(beatInterval): // with no shell to resume us, the system discards SIGTSTP
+	case <-time.After(100 * time.Millisecond): // with no shell to resume us, the system discards SIGTSTP
 	}
 	j.resume(hadTerminal)
 }

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"strconv"
 	"text/tabwriter"
 	"time"
+	"unicode/utf16"
 
 	"github.com/distlock/distlock"
 )
@@ -49,10 +52,23 @@ func (h holderReport) process() string {
 	return quote(h.Host) + "/" + strconv.Itoa(h.PID)
 }
 
+// unprintable matches what encoding/json leaves unescaped and a terminal may obey,
+// such as U+009B and the marks that reverse text.
+var unprintable = regexp.MustCompile(`[^\pL\pM\pN\pP\pS \n]`)
+
 func printJSON(report any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	return unwritten(encoder.Encode(report))
+	text, err := json.MarshalIndent(report, "", "  ")
+	if err == nil {
+		_, err = fmt.Printf("%s\n", unprintable.ReplaceAllFunc(text, escapeJSON))
+	}
+	return unwritten(err)
+}
+
+func escapeJSON(text []byte) (escaped []byte) {
+	for _, unit := range utf16.Encode(bytes.Runes(text)) {
+		escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+	}
+	return escaped
 }
 
 // printTable prints a row for each holder, or one for a lock that has none.

@@ -129,13 +129,20 @@ var onEveryStore = map[string]func(user){
 		u.expect(0, "free", "status", "unused")
 	},
 	"AnyNameCanBePastedFromListIntoAShell": func(u user) {
-		for _, name := range []string{"two words", "it's $(touch x) !", "\x1b[2J\n\t7\u202e'\\", "bad\xffutf8", "名前"} {
+		for _, name := range []string{"two words", "it's $(touch x) !", "\x1b[2J\n\t7\u202e\u009b\x7f\U000e0041'\\", "bad\xffutf8", "名前"} {
 			run := u.start("distlock", "run", "odd:"+name, "--", "sh", "-c", "echo held; cat")
 			run.line()
 			_, row, _ := strings.Cut(u.expect(0, "", "list", "odd"), "\n")
 			shown, _, _ := strings.Cut(row, "  held")
 			if strings.ContainsFunc(shown, func(r rune) bool { return !strconv.IsPrint(r) }) {
 				u.Errorf("list printed %q", shown)
+			}
+			out := u.expect(0, "", "list", "odd", "--json")
+			if strings.ContainsFunc(out, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }) {
+				u.Errorf("list --json printed %q", out)
+			}
+			if got := u.status("odd:" + name).Name; got != "odd:"+strings.ToValidUTF8(name, "\ufffd") {
+				u.Errorf("the name in JSON is %q", got)
 			}
 			u.start("bash", "-c", fmt.Sprintf("distlock status %s && distlock break %[1]s", shown)).ends(0, "took "+shown)
 			run.ends(exitLost, "")
@@ -168,6 +175,11 @@ func TestTheCommand(t *testing.T) {
 		},
 		"InheritsNoTokenOnAStoreWithoutTokens": func(u user) {
 			u.with("compat=redisson").start("env", tokenVariable+"=7", "distlock", "run", "java", "--", "sh", "-c", "echo ${DISTLOCK_TOKEN-unset}").ends(0, "unset")
+		},
+		"CannotBeBrokenOnRedissonsLayout": func(u user) {
+			u = u.with("compat=redisson")
+			u.hold("unbreakable")
+			u.expect(exitUsage, "cannot be broken", "break", "unbreakable")
 		},
 		"MeetsNoShell": func(u user) {
 			u.expect(0, "[$HOME; *][][--wait][--]", "run", "words", "--", "printf", "[%s]", "$HOME; *", "", "--wait", "--")
@@ -210,6 +222,12 @@ func TestTheCommand(t *testing.T) {
 			run := u.script("--lease 4s leased", stubborn)
 			u.script("--wait forever leased", ifGone(run.line())).ends(0, "")
 			run.ends(exitLost, "")
+		},
+		"IsFrozenWithinAShortLease": func(u user) {
+			run := u.with("ttl=400ms").script("short", "echo $$; kill -STOP $PPID; exec cat")
+			u.script("--wait forever short", "ps -o stat= -p "+run.line()).ends(0, "T")
+			run.send(syscall.SIGCONT)
+			run.ends(exitLost, "lost")
 		},
 		"GoesOnAfterAShortPause": func(u user) {
 			run := u.script("pause", "echo $$; exec cat")
@@ -255,6 +273,9 @@ func TestMistakesGetAMessageThatHidesThePassword(t *testing.T) {
 		{exitUsage, "guard nothing", "run --url MEM:// k -- true"},
 		{exitUsage, "name the store", "list --url="},
 		{exitUsage, "bad URL", "list --url redis://:hunter2/x@" + server.Addr()},
+		{exitUsage, "unknown scheme", "list --url rdis://:hunter2@" + server.Addr()},
+		{exitUsage, "ttl", "run k --url " + wrong + "?ttl=30 -- true"},
+		{exitUsage, "ttl", "list --url zk://me:hunter2@" + gone.Addr() + "?ttl=30"},
 		{exitUsage, "unknown command", wrong},
 		{exitUsage, "unknown shorthand", "list -url=" + wrong},
 		{exitUsage, "scope", "status " + wrong + " k"},

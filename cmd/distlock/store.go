@@ -44,7 +44,10 @@ func open(ctx context.Context, url string) (*store, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	backend, err := backends.Open(ctx, url, backends.Logger(logger))
-	if err != nil {
+	switch {
+	case errors.Is(err, backends.ErrBadURL):
+		return nil, exitError{exitUsage, err}
+	case err != nil:
 		return nil, exitError{exitUnavailable, err}
 	}
 	timed := &timedBackend{Backend: backend}

@@ -78,7 +78,7 @@ func TestOnATerminal(t *testing.T) {
 				see("\npager").press("q\n").see("got q").see("prompt>")
 		},
 		"CtrlCEndsTheCommandAndItsScriptAndFreesTheLock": func(u user) {
-			s := u.atPrompt().press(`bash -c 'for i in 1 2; do distlock run loop -- cat; done'` + "\n").see("done'").see("\n")
+			s := u.atPrompt().press(`bash -c 'for i in 1 2; do distlock run loop -- sh -c "echo rea""dy; exec cat"; done'` + "\n").see("ready")
 			s.press("hi\n").see("hi").see("hi").press(ctrlC).see("prompt>").press("echo status $?\n").see("status 130")
 			u.expect(0, "free", "status", "loop")
 		},

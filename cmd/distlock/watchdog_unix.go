@@ -26,23 +26,21 @@ const (
 	// These are argv[0]. They do not match a "pkill distlock".
 	watchdogName = "lock-watchdog"
 	launcherName = "lock-launcher"
-
-	beatInterval = 100 * time.Millisecond
-	maxSilence   = 500 * time.Millisecond
 )
 
 // runIfHelper does not return if this process is a watchdog or a launcher.
 func runIfHelper() {
 	switch os.Args[0] {
 	case watchdogName:
-		watch()
+		maxSilence, _ := time.ParseDuration(os.Args[1])
+		watch(maxSilence)
 		os.Exit(0)
 	case launcherName:
 		exit(becomeCommand(os.Args[1], os.Args[2], os.Args[3:]))
 	}
 }
 
-func watch() {
+func watch(maxSilence time.Duration) {
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM) // a service manager signals every process
 	lines := make(chan string)
 	go func() {
@@ -91,10 +89,11 @@ type watchdog struct {
 	program            string
 	pid                int // 0 once it has been reaped
 	pipe               *os.File
+	maxSilence         time.Duration
 	lastBeat, lastLate time.Time
 }
 
-func startWatchdog() (*watchdog, error) {
+func startWatchdog(maxSilence time.Duration) (*watchdog, error) {
 	program, err := ownProgram()
 	if err != nil {
 		return nil, err
@@ -104,11 +103,11 @@ func startWatchdog() (*watchdog, error) {
 		return nil, err
 	}
 	defer input.Close()
-	pid, err := syscall.ForkExec(program, []string{watchdogName}, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec(program, []string{watchdogName, maxSilence.String()}, &syscall.ProcAttr{
 		Files: []uintptr{input.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
-	return &watchdog{program: program, pid: pid, pipe: pipe, lastBeat: time.Now()}, err
+	return &watchdog{program: program, pid: pid, pipe: pipe, maxSilence: maxSilence, lastBeat: time.Now()}, err
 }
 
 // launch starts a command under w's watch.
@@ -135,10 +134,12 @@ func (w *watchdog) beat() {
 	_, _ = w.pipe.WriteString("\n") // its death is seen when it is reaped
 }
 
-func (w *watchdog) isLate() bool { return time.Since(w.lastBeat) > maxSilence-beatInterval }
+func (w *watchdog) beatInterval() time.Duration { return w.maxSilence / 5 }
+
+func (w *watchdog) isLate() bool { return time.Since(w.lastBeat) > w.maxSilence-w.beatInterval() }
 
 // mayHaveFrozen reports whether a SIGSTOP just now could have been the watchdog's.
-func (w *watchdog) mayHaveFrozen() bool { return w.isLate() || time.Since(w.lastLate) < maxSilence }
+func (w *watchdog) mayHaveFrozen() bool { return w.isLate() || time.Since(w.lastLate) < w.maxSilence }
 
 // dismiss ends the watchdog before the pipe, since the group's id is free for reuse.
 func (w *watchdog) dismiss() {
