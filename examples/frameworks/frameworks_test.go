@@ -134,6 +134,23 @@ func TestTheHandlersContextHoldsTheLockOfTheRequestsProduct(t *testing.T) {
 	})
 }
 
+func TestEscapesInAPathDoNotNameAnotherLock(t *testing.T) {
+	onEveryRouter(t, func(s shop) {
+		if s.isConnect {
+			s.Skip("its id is not in the path")
+		}
+		for sent, id := range map[string]string{"%34%32": "42", "a%40b": "a@b", "a%2Fb": "a/b", "a%2540b": "a%40b", "100%25": "100%"} {
+			if sent == "a%2Fb" && strings.HasSuffix(s.Name(), "gin") {
+				continue // it routes by the decoded path
+			}
+			s.buy(sent, http.StatusOK, func(ctx context.Context) bool {
+				_, err := distlock.Token(ctx, distlock.Scope("stock").Key(id))
+				return err == nil
+			})
+		}
+	})
+}
+
 func TestARefusedRequestNeverReachesTheHandler(t *testing.T) {
 	onEveryRouter(t, func(s shop) {
 		lock, err := s.locks.Acquire(s.Context(), product)
