@@ -187,6 +187,36 @@ func TestFollowerCutFromItsLeaderExtendsNoLease(t *testing.T) {
 	}
 }
 
+func TestIdleSessionGainsNoLeaseWhileItsFollowerCannotReport(t *testing.T) {
+	t.Parallel()
+	ensemble := testserver.NewEnsemble(t, testserver.ProxiedQuorum(), testserver.Config("syncLimit=100"))
+	leader, err := ensemble.Leader()
+	must(t, err)
+	followers, err := ensemble.Followers()
+	must(t, err)
+	b, other := open(t, followers[0].URL()+"?ttl=4s"), open(t, leader.URL())
+	link, conn := ensemble.Link(followers[0], leader), site{t: t, server: leader}.client()
+
+	// The follower reports only when the leader asks, so the session runs down.
+	link.DelayReplies(time.Hour)
+	time.Sleep(3 * time.Second)
+	p := claim(t, b, "job", 1)
+	eventually(t, "the claim fails or reaches the leader", func() bool {
+		return len(p.answers) > 0 || len(children(t, conn, "/distlock/job")) > 0
+	})
+	// The write is answered, and the reports that are now asked for never arrive.
+	link.DelayRequests(time.Hour)
+	link.DelayReplies(0)
+	a := p.next()
+	if a.kind == "failed" {
+		return
+	}
+	acquire(t, other, "job")
+	if left := time.Until(a.grant.Lease.Start.Add(a.grant.Lease.TTL)); left > 0 {
+		t.Errorf("another entered with %v of the holder's lease left", left)
+	}
+}
+
 func TestHoldersAndWaitersLiveThroughTheLeadersDeath(t *testing.T) {
 	t.Parallel()
 	ensemble := testserver.NewEnsemble(t)

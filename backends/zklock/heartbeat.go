@@ -6,11 +6,14 @@ package zklock
 //   - A follower that is cut from its leader goes on answering pings and reads.
 //     Only a write shows that the leader was there, and still had its quorum.
 //   - Even a write does not extend the session. A follower reports its active
-//     sessions every half tick, which is at most a quarter of the timeout.
+//     sessions when the leader asks: every half tick, which is at most a quarter
+//     of the timeout. The question can be held up while writes still get through.
 //
-// So a write that succeeds vouches for the requests that the same socket had
-// answered a quarter of the timeout before it was sent: their report went ahead
-// of it. It also vouches for the socket's greeting, which the leader itself gave.
+// So each heartbeat is a sync, whose answer comes from the leader behind all that
+// it asked before. A heartbeat has been reported once one that was sent a quarter
+// of the timeout later is answered, and a write sent after that vouches for it:
+// the report went ahead of the write. A write also vouches for the socket's
+// greeting, which the leader itself gave.
 
 import (
 	"errors"
@@ -21,28 +24,35 @@ import (
 
 const heartbeatsPerTimeout = 8
 
-// contacts is the requests on one socket that no write has vouched for yet.
+// contacts is the greeting and heartbeats on one socket that no write has vouched for yet.
 type contacts []contact
 
 type contact struct {
 	sent     time.Time
-	reported time.Time // by when the follower has told the leader
+	asked    time.Time // by when the leader has asked for a report that has it
+	reported time.Time // by when the follower has sent that report; zero until known
 }
 
 // vouch takes in a successful write. It returns the latest time from which the
 // leader is now known to count the timeout, or else start.
 func (c *contacts) vouch(writeSent, start time.Time) time.Time {
-	for len(*c) > 0 && !(*c)[0].reported.After(writeSent) {
+	for len(*c) > 0 && !(*c)[0].reported.IsZero() && !(*c)[0].reported.After(writeSent) {
 		start, *c = (*c)[0].sent, (*c)[1:]
 	}
 	return start
 }
 
+// add takes in an answered sync.
 func (c *contacts) add(sent, answered time.Time, timeout time.Duration) {
 	if len(*c) > heartbeatsPerTimeout { // an idle session writes nothing
 		*c = (*c)[1:]
 	}
-	*c = append(*c, contact{sent, answered.Add(timeout / 4)})
+	for i, earlier := range *c {
+		if earlier.reported.IsZero() && !earlier.asked.After(sent) {
+			(*c)[i].reported = answered
+		}
+	}
+	*c = append(*c, contact{sent: sent, asked: answered.Add(timeout / 4)})
 }
 
 // wrote extends the lease after a write that was sent while k was the socket.
@@ -63,8 +73,7 @@ func (s *session) heartbeatLoop() {
 		case <-time.After(s.timeout() / heartbeatsPerTimeout):
 		}
 		s.mu.Lock()
-		// An idle session only reads, so as not to fill the server's log.
-		k, write := s.socket, !s.up || s.tickets.Len() > 0
+		k := s.socket
 		s.unlock()
 		if k == nil {
 			continue
@@ -76,33 +85,41 @@ func (s *session) heartbeatLoop() {
 			authenticated = s.conn.AddAuth("digest", s.credentials) == nil && k.ctx.Err() == nil
 		}
 		if authenticated {
-			s.heartbeat(k, write)
+			if err := s.heartbeat(k); err != nil {
+				k.drop(err)
+			}
 		}
 		overdue.Stop()
 	}
 }
 
-func (s *session) heartbeat(k *socket, write bool) {
-	var err error
+func (s *session) heartbeat(k *socket) error {
 	sent := time.Now()
-	if write {
-		_, err = s.conn.Multi(&zk.CheckVersionRequest{Path: "/", Version: -1})
-	} else {
-		_, _, err = s.conn.Exists("/")
+	if _, err := s.conn.Sync("/"); err != nil {
+		return err
 	}
-	if err != nil && !errors.Is(err, zk.ErrNoAuth) { // a refusal is committed like any write
-		k.drop(err)
-		return
+	s.mu.Lock()
+	if k == s.socket {
+		s.contacts.add(sent, time.Now(), k.timeout)
+	}
+	// An idle session does not write, so as not to fill the server's log.
+	idle := s.up && s.tickets.Len() == 0
+	s.unlock()
+
+	if sent = time.Now(); !idle {
+		_, err := s.conn.Multi(&zk.CheckVersionRequest{Path: "/", Version: -1})
+		if err != nil && !errors.Is(err, zk.ErrNoAuth) { // a refusal is committed like any write
+			return err
+		}
 	}
 	s.mu.Lock()
 	defer s.unlock()
 	if k != s.socket || s.ended != nil {
-		return
+		return nil
 	}
-	s.heard = time.Now()
-	s.contacts.add(sent, s.heard, k.timeout)
-	if write {
+	if s.heard = time.Now(); !idle {
 		s.wrote(k, sent)
 		s.resume()
 	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package zklock
 
 import (
+	"errors"
 	"math"
 	"net/url"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/storeurl"
 )
 
 func TestStoredFormatIsFrozen(t *testing.T) {
@@ -110,9 +112,9 @@ func TestBadURLsNameTheCauseAndNotThePassword(t *testing.T) {
 		"zk://u:hunter2@h/a/../b":       "forbids",
 		"zk://u:hunter2@h/a?root=/b":    "not both",
 	} {
-		_, err := newConfig(text, nil)
-		if wantError(t, err, cause); strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%v quotes the password", err)
+		err := openError(t, text)
+		if wantError(t, err, cause); strings.Contains(err.Error(), "hunter2") || !errors.Is(err, storeurl.ErrBad) {
+			t.Errorf("%v quotes the password, or is not ErrBad", err)
 		}
 	}
 }

@@ -53,13 +53,14 @@ func TestHeadStaysOutUntilOneOfItsBlockersGoes(t *testing.T) {
 	}
 }
 
-func TestWriteVouchesOnlyForWhatAFollowerHasHadTimeToReport(t *testing.T) {
+func TestWriteVouchesOnlyForWhatAFollowerHasReported(t *testing.T) {
 	at := time.UnixMilli
-	c := contacts{{sent: at(0)}}
-	c.add(at(100), at(200), 4*time.Second)
-	c.add(at(600), at(700), 4*time.Second)
+	c := contacts{{sent: at(0), reported: at(0)}}
+	for _, sent := range []int64{100, 600, 1199, 1200, 1700} {
+		c.add(at(sent), at(sent+100), 4*time.Second)
+	}
 	var start time.Time
-	for _, step := range [][2]int64{{150, 0}, {1199, 0}, {1200, 100}, {1699, 100}, {9000, 600}, {99000, 600}} {
+	for _, step := range [][2]int64{{150, 0}, {1299, 0}, {1300, 100}, {1799, 100}, {1800, 600}, {99000, 600}} {
 		if start = c.vouch(at(step[0]), start); !start.Equal(at(step[1])) {
 			t.Errorf("a write at %d ms starts the lease at %d, want %d", step[0], start.UnixMilli(), step[1])
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/distlock/distlock/internal/storeurl"
 	"github.com/distlock/distlock/internal/testserver"
 	"github.com/distlock/distlock/internal/testserver/proxy"
 )
@@ -31,7 +32,10 @@ func TestOpenSaysWhyNoServerAnswers(t *testing.T) {
 	s := newSite(t)
 	link := proxy.New(t, s.server.Addr())
 	link.Cut()
-	wantError(t, openError(t, link.Route(s.url())), link.Addr())
+	err := openError(t, link.Route(s.url()))
+	if wantError(t, err, link.Addr()); errors.Is(err, storeurl.ErrBad) {
+		t.Errorf("%v blames the URL", err)
+	}
 	open(t, "zk://"+link.Addr()+","+s.server.Addr()+s.root) // one good host is enough
 
 	web := httptest.NewUnstartedServer(nil)

@@ -130,7 +130,7 @@ func (s *session) connected(k *socket) {
 		s.heard = time.Now()
 	}
 	s.socket, s.negotiated = k, k.timeout
-	s.contacts = contacts{{sent: k.dialed}}
+	s.contacts = contacts{{sent: k.dialed, reported: k.dialed}}
 	if len(s.watches) > 0 {
 		k.awaitWatches()
 	}

@@ -28,8 +28,8 @@ type ticket struct {
 	// grant it holds minus the time of the creation, counted from the session's.
 	waited time.Duration
 	token  int64
-	spare  int32
-	size   int32 // its part of the session's load
+	size   uint16 // its part of the session's load
+	spare  uint16
 
 	wanted, stored remarks
 	version        int32  // of the node's data
@@ -84,7 +84,7 @@ func (s *session) enqueue(dt *driver.Ticket) {
 	q := s.queueAt(s.lockPath(dt.Lock))
 	t := &ticket{Ticket: dt}
 	t.node = node{queue: q, ticket: t, limit: dt.Limit, path: q.path + "/" + nodePrefix(rand.Uint64(), dt.Limit)}
-	t.size = int32(len(t.path) + sequenceDigits + 4)
+	t.size = uint16(len(t.path) + sequenceDigits + 4)
 	dt.State = t
 	s.tickets.Push(&t.member, t)
 	s.load += int(t.size)
@@ -179,7 +179,7 @@ func (t *ticket) grant() {
 	t.stage = granted
 	s.holders.add(t)
 	t.waited += time.Since(s.born)
-	g := driver.Grant{Lease: s.lease, Token: t.token, SpareTokens: t.spare, RoundTrip: s.roundTrip}
+	g := driver.Grant{Lease: s.lease, Token: t.token, SpareTokens: int32(t.spare), RoundTrip: s.roundTrip}
 	s.later(func() { t.Listener.Granted(g) })
 }
 

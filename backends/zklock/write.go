@@ -130,7 +130,7 @@ func (w *write) planCreates(tickets []*ticket) {
 	}
 	share := int32(1 << tokenShift / len(tickets))
 	for _, t := range tickets {
-		t.stage, t.token, t.spare = creating, int64(w.creates*share), share-1
+		t.stage, t.token, t.spare = creating, int64(w.creates*share), uint16(share-1)
 		w.creates++
 		w.add(createNode, t, &zk.CreateRequest{Path: t.path, Data: t.note(), Acl: q.acl, Flags: zk.FlagEphemeralSequential})
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/storeurl"
 )
 
 const (
@@ -57,11 +58,12 @@ func TLS(tlsConfig *tls.Config) Option {
 // Open connects to the servers that url names, as in
 // zk://user:password@host1:2181,host2:2181/root?ttl=10s, or zks:// for TLS. It
 // creates the root node if need be, and checks that locks can be made under it.
-// ctx bounds only the opening. A nil logger means [slog.Default].
+// ctx bounds only the opening. If url itself is wrong, the error matches
+// backends.ErrBadURL. A nil logger means [slog.Default].
 func Open(ctx context.Context, url string, logger *slog.Logger, opts ...Option) (*Backend, error) {
 	c, err := newConfig(url, opts)
 	if err != nil {
-		return nil, fmt.Errorf("distlock: %w", err)
+		return nil, fmt.Errorf("%w: %w", storeurl.ErrBad, err)
 	}
 	b := &Backend{
 		config:   c,
