@@ -19,12 +19,8 @@ type queue struct {
 	path string // of the parent
 	line line
 
-	writes  []*ticket // whose nodes are to be created, changed or deleted
-	toWatch []*ticket // whose own nodes are to be watched
-	pings   []*ticket // claimed again, and to be answered after a round trip
-	asking  []*ticket // owed a Waiting
-	unsure  []*ticket // to be looked for in a listing
-	blocked *ticket   // the head, if its blockers are known to exist and are watched
+	*backlog         // nil while there is nothing to do, which is most of a long hold
+	blocked  *ticket // the head, if its blockers are known to exist and are watched
 
 	tickets  int32
 	epoch    uint32 // counts calls of settle
@@ -40,6 +36,29 @@ type queue struct {
 	exhausted     bool // the parent's counter has run out
 
 	used, lingering, sweeping bool
+}
+
+// backlog is the tickets that need something of a queue's next steps.
+type backlog struct {
+	writes  []*ticket // whose nodes are to be created, changed or deleted
+	toWatch []*ticket // whose own nodes are to be watched
+	pings   []*ticket // claimed again, and to be answered after a round trip
+	asking  []*ticket // owed a Waiting
+	unsure  []*ticket // to be looked for in a listing
+}
+
+// todo returns the backlog. Within settle and during a step, there always is one.
+func (q *queue) todo() *backlog {
+	if q.backlog == nil {
+		q.backlog = new(backlog)
+	}
+	return q.backlog
+}
+
+func (q *queue) shedBacklog() {
+	if !q.busy && len(q.writes)+len(q.toWatch)+len(q.pings)+len(q.asking)+len(q.unsure) == 0 {
+		q.backlog = nil
+	}
 }
 
 // parentState is a guess. A wrong one costs a failed request.
@@ -66,6 +85,7 @@ func (q *queue) settle() {
 	if !q.up || q.queues[q.path] != q {
 		return
 	}
+	q.todo()
 	head := q.grantAll()
 	if q.busy || q.stalled {
 		return
@@ -235,7 +255,7 @@ func (q *queue) obstacle(c child) error {
 // server reaps containers too, but by default only 10,000 a minute.
 func (q *queue) rest() {
 	q.line.empty()
-	q.writes, q.toWatch, q.pings, q.asking, q.blocked = nil, nil, nil, nil, nil
+	*q.backlog, q.blocked = backlog{}, nil
 	q.sweeping = q.sweeping || q.draining || q.exhausted
 	switch {
 	case q.parent == parentAbsent:

@@ -187,6 +187,7 @@ func (r *read) apply() {
 		q.readFailed(fault)
 	}
 	q.settle()
+	q.shedBacklog()
 }
 
 func (l *look) apply(q *queue) error {

@@ -70,7 +70,8 @@ func (b *Backend) Claim(dt *driver.Ticket) {
 	case t == nil:
 		b.sessionWithRoom().enqueue(dt)
 	case t.isWaiting():
-		t.queue.pings = append(t.queue.pings, t)
+		todo := t.queue.todo()
+		todo.pings = append(todo.pings, t)
 		t.noteFollowers()
 		t.queue.settle()
 	}
@@ -208,14 +209,16 @@ func (t *ticket) noteFollowers() {
 func (t *ticket) write() {
 	if !t.toWrite && t.change() != noChange {
 		t.toWrite = true
-		t.queue.writes = append(t.queue.writes, t)
+		todo := t.queue.todo()
+		todo.writes = append(todo.writes, t)
 	}
 }
 
 func (t *ticket) watch() {
 	if !t.toWatch && !t.watched {
 		t.toWatch = true
-		t.queue.toWatch = append(t.queue.toWatch, t)
+		todo := t.queue.todo()
+		todo.toWatch = append(todo.toWatch, t)
 	}
 }
 
