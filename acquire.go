@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/distlock/distlock/internal/queue"
 )
@@ -12,7 +11,8 @@ import (
 // request is one attempt to take a Lock's parts.
 type request struct {
 	settings
-	deadline time.Time // zero for none
+	clock    *queue.Table
+	deadline queue.Deadline
 }
 
 func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle bool) (*Lock, error) {
@@ -24,7 +24,10 @@ func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle boo
 	if invalid != nil {
 		return nil, watch.refused(invalid)
 	}
-	r := request{s, s.deadline(time.Now())}
+	r := request{s, l.table, queue.Never}
+	if s.wait <= longest {
+		r.deadline = l.table.After(s.wait)
+	}
 	for {
 		if err := ctx.Err(); err != nil {
 			return nil, watch.refused(err)
@@ -48,15 +51,10 @@ func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle boo
 	}
 }
 
-func (r request) isOver() bool { return !r.deadline.IsZero() && time.Until(r.deadline) <= 0 }
+func (r request) isOver() bool { return r.deadline <= r.clock.After(0) }
 
 // tryDeadline is the deadline for a single attempt.
-func (r request) tryDeadline() time.Time {
-	if r.isOver() {
-		return r.deadline
-	}
-	return time.Now()
-}
+func (r request) tryDeadline() queue.Deadline { return min(r.deadline, r.clock.After(0)) }
 
 // take gets all of k's parts.
 //
@@ -126,7 +124,7 @@ func (k *Lock) join(p *part, r request, try bool) {
 // any other caller is owed a prompt return.
 func (k *Lock) giveUp(r request, why error) {
 	if errors.Is(why, ErrBusy) {
-		k.leave(r.tryDeadline().Add(queue.Allowance))
+		k.leave(r.tryDeadline())
 	}
 	for i := range k.parts {
 		k.parts[i].Drop()

@@ -111,18 +111,18 @@ func (k *Lock) free() {
 		k.timer.Stop()
 	}
 	k.checkOuter()
-	k.leave(time.Now().Add(queue.Allowance))
+	k.leave(k.locker.table.After(0))
 	k.unpin()
 	k.watch.released(k.lost())
 }
 
 // leave starts every release before it awaits any, so that they share a batch.
-func (k *Lock) leave(deadline time.Time) {
+func (k *Lock) leave(since queue.Deadline) {
 	for i := range k.parts {
 		k.parts[i].Leave()
 	}
 	for i := range k.parts {
-		k.parts[i].AwaitRelease(deadline)
+		k.parts[i].AwaitRelease(since)
 	}
 }
 

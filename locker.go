@@ -68,7 +68,7 @@ func New(b Backend, opts ...LockerOption) *Locker {
 	}
 	l.logger = cmp.Or(l.logger, slog.Default())
 	l.table = queue.New(b, l.logger, l.maxWaiters)
-	l.gates = sync.OnceValue(func() *queue.Table { return queue.New(memlock.New(), l.logger, math.MaxInt) })
+	l.gates = sync.OnceValue(func() *queue.Table { return l.table.Beside(memlock.New(), math.MaxInt) })
 	return l
 }
 

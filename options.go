@@ -128,14 +128,6 @@ func invalidOption(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalidOption, fmt.Sprintf(format, args...))
 }
 
-// deadline returns when a wait that begins now is over, or zero for never.
-func (s settings) deadline(now time.Time) time.Time {
-	if s.wait > longest {
-		return time.Time{}
-	}
-	return now.Add(s.wait)
-}
-
 func (s settings) mode() queue.Mode {
 	mode := queue.Mode{Limit: s.limit, Fair: s.fair, MinHold: s.holdAtLeast}
 	if s.lease > 0 {

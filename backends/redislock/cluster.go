@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,7 +26,10 @@ const (
 type cluster struct {
 	backend *Backend
 	client  *redis.ClusterClient
-	router  *batch.Batcher[op] // finding a key's master can take I/O, and submit must not
+	// Until go-redis has a map of the slots, finding a key's master takes I/O,
+	// which submit must leave to mapper.
+	mapper  *batch.Batcher[op]
+	mapped  atomic.Bool
 	helpers sync.WaitGroup
 
 	mu         sync.Mutex
@@ -38,7 +42,7 @@ type cluster struct {
 
 func newCluster(b *Backend, client *redis.ClusterClient) *cluster {
 	c := &cluster{backend: b, client: client, masters: map[*redis.Client]*master{}, histories: map[string]*history{}}
-	c.router = batch.New(batch.Limits{Size: 1024, InFlight: 1, Overlap: 1}, c.route)
+	c.mapper = batch.New(batch.Limits{Size: 1024, InFlight: 1, Overlap: 1}, c.mapAndRoute)
 	return c
 }
 
@@ -51,7 +55,7 @@ func (c *cluster) start() {
 }
 
 func (c *cluster) close() {
-	c.router.Close()
+	c.mapper.Close()
 	c.mu.Lock()
 	c.closed = true
 	c.mu.Unlock()
@@ -62,7 +66,9 @@ func (c *cluster) close() {
 }
 
 func (c *cluster) submit(o op) {
-	if !c.router.Add(o) {
+	if c.mapped.Load() {
+		c.route(c.backend.life, o)
+	} else if !c.mapper.Add(o) {
 		fail([]op{o}, result{err: driver.ErrClosed})
 	}
 }
@@ -71,24 +77,35 @@ func (c *cluster) masterOf(ctx context.Context, key string) (*redis.Client, erro
 	return c.client.MasterForKey(ctx, key)
 }
 
-func (c *cluster) route(ops []op) {
+func (c *cluster) mapAndRoute(ops []op) {
 	ctx, cancel := context.WithTimeout(c.backend.life, c.backend.requestTimeout())
 	defer cancel()
-	for i, o := range ops {
-		client, err := c.masterOf(ctx, o.key)
-		switch {
-		case err == nil:
-			// Retries of a lent client replay a pipeline whole, and unseen.
-			o.doubtful = o.doubtful || c.client.Options().MaxRetries > 0 && o.verb == verbRelease
-			c.sendTo(client, o)
-		case errors.Is(err, redis.ErrClusterTopologyUnhealthy): // for this slot alone
-			c.client.ReloadState(ctx)
-			fail(ops[i:i+1], result{err: err})
-		default:
-			fail(ops[i:], result{err: classify(err)})
-			return
-		}
+	if _, err := c.masterOf(ctx, ops[0].key); err != nil && !errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
+		fail(ops, result{err: classify(err)})
+		return
 	}
+	for _, o := range ops {
+		c.route(ctx, o)
+	}
+}
+
+func (c *cluster) route(ctx context.Context, o op) {
+	client, err := c.masterOf(ctx, o.key)
+	if err != nil {
+		if c.backend.life.Err() != nil {
+			err = driver.ErrClosed
+		} else {
+			c.client.ReloadState(ctx)
+		}
+		fail([]op{o}, result{err: err})
+		return
+	}
+	if !c.mapped.Load() {
+		c.mapped.Store(true)
+	}
+	// Retries of a lent client replay a pipeline whole, and unseen.
+	o.doubtful = o.doubtful || c.client.Options().MaxRetries > 0 && o.verb == verbRelease
+	c.sendTo(client, o)
 }
 
 func (c *cluster) sendTo(client *redis.Client, o op) {

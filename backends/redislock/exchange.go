@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// ackTimeout bounds WAIT, which blocks its connection.
-const ackTimeout = 300 * time.Millisecond
+const (
+	// ackTimeout bounds WAIT, which blocks its connection.
+	ackTimeout = 300 * time.Millisecond
+	// timeDigits is the length of a server time in microseconds, and so of a token.
+	timeDigits = 16
+)
 
 var errBadReply = errors.New("the script's reply is malformed")
 
@@ -106,19 +111,28 @@ func (c *conn) send(ctx context.Context, cmds []redis.Cmder) error {
 
 // args returns the command that runs ops, as batch.lua reads it.
 func (s *script) args(ops []op, deadline int64, withSource bool) []any {
-	args := make([]any, 0, 6+4*len(ops))
+	args := make([]any, 0, 4+3*len(ops))
 	if withSource {
 		args = append(args, "eval", &s.source, len(ops))
 	} else {
 		args = append(args, "evalsha", &s.hash, len(ops))
 	}
-	verbs := make([]byte, len(ops))
+	verbs := strconv.AppendInt(make([]byte, 0, timeDigits+len(ops)), max(deadline, 1e15), 10)
 	for i := range ops {
-		args, verbs[i] = append(args, &ops[i].key), byte(ops[i].verb)
+		if ops[i].followers > 0 {
+			verbs = append(verbs, '+')
+		}
+		args, verbs = append(args, &ops[i].key), append(verbs, byte(ops[i].verb))
 	}
-	args = append(args, deadline, &s.channels, verbs)
-	for i := range ops {
-		args = append(args, &ops[i].ticket, milliseconds(ops[i].duration), ops[i].followers)
+	args = append(args, verbs)
+	for i := range ops { // pointers, since a value would be copied to the heap
+		o := &ops[i]
+		if o.followers > 0 {
+			args = append(args, &o.followers)
+		}
+		if args = append(args, &o.ticket); o.verb != verbRelease {
+			args = append(args, &o.milliseconds)
+		}
 	}
 	return args
 }
@@ -152,32 +166,31 @@ func (x *exchange) deliver(ops []op, c *cluster) {
 
 // reply is what batch.lua returns.
 type reply struct {
-	serverTime int64
 	outcomes   string
-	errors     []string
+	serverTime int64 // zero if no operation needed it
+	failures   string
 }
 
-func (x *exchange) read(call *redis.Cmd, ops int) (reply, error) {
-	texts, err := call.StringSlice()
+func (x *exchange) read(call *redis.Cmd, ops int) (r reply, err error) {
+	text, err := call.Text()
 	if err != nil {
-		return reply{}, err
+		return r, err
 	}
-	if len(texts) < 2 || len(texts[1]) != ops {
-		return reply{}, errBadReply
+	if text, r.failures, _ = strings.Cut(text, "\n"); len(text) < ops {
+		return r, errBadReply
 	}
-	serverTime, err := strconv.ParseInt(texts[0], 10, 64)
-	if err != nil {
-		return reply{}, errBadReply
+	if r.outcomes, text = text[:ops], text[ops:]; text == "" {
+		return r, nil
 	}
-	x.server.setTime(serverTime, x.sent.Add(x.roundTrip))
-	return reply{serverTime, texts[1], texts[2:]}, nil
+	if r.serverTime, err = strconv.ParseInt(text, 10, 64); err != nil {
+		return r, errBadReply
+	}
+	x.server.setTime(r.serverTime, x.sent.Add(x.roundTrip))
+	return r, nil
 }
 
 func (r *reply) nextError() error {
-	if len(r.errors) == 0 {
-		return errBadReply
-	}
-	err := errors.New(r.errors[0])
-	r.errors = r.errors[1:]
-	return classify(err)
+	var text string
+	text, r.failures, _ = strings.Cut(r.failures, "\n")
+	return classify(errors.New(text))
 }

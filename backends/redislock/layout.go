@@ -37,14 +37,11 @@ type layout interface {
 var batchLua string
 
 // script is a layout's Lua, followed by the loop that runs a batch.
-type script struct {
-	source, hash string
-	channels     string // the prefix of the wake-up channels
-}
+type script struct{ source, hash string }
 
-func newScript(layoutLua, channels string) *script {
+func newScript(layoutLua string) *script {
 	source := layoutLua + batchLua
-	return &script{source, redis.NewScript(source).Hash(), channels}
+	return &script{source, redis.NewScript(source).Hash()}
 }
 
 // Status implements driver.Backend.

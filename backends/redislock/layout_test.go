@@ -49,7 +49,7 @@ func TestWhatIsStoredNeverChanges(t *testing.T) {
 		{"v1", 0, 0},
 		{"<" + storedTicket, 1, 1},
 		{storedTicket, 1e12, 1e13},
-		{storedTicket, 1e15 + 1, 1e15 + 9},
+		{storedTicket, float64(token), 1e16},
 	}
 	if len(members) != len(want) {
 		t.Fatalf("a holder and a waiter are stored as %v", members)

@@ -38,7 +38,7 @@ func newMaster(b *Backend, client *redis.Client, h *history, c *cluster) *master
 	}
 	m.life, m.stop = context.WithCancel(b.life)
 	m.conns = newConns(m)
-	limits := batch.Limits{Size: 256, InFlight: 3, Overlap: 64}
+	limits := batch.Limits{Size: 128, InFlight: 4, Overlap: 32}
 	m.plain, m.acked = batch.New(limits, m.send), batch.New(limits, m.send)
 	return m
 }

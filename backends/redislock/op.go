@@ -51,14 +51,14 @@ const (
 
 // op is one operation on one lock.
 type op struct {
-	key, ticket string
-	duration    time.Duration
-	followers   int32
-	verb        verb
-	redirects   uint8
-	asking      bool // it follows an ASK redirection
-	doubtful    bool // an earlier copy got no reply, and may have run or may yet
-	asker       asker
+	key, ticket  string
+	milliseconds int64
+	followers    int32
+	verb         verb
+	redirects    uint8
+	asking       bool // it follows an ASK redirection
+	doubtful     bool // an earlier copy got no reply, and may have run or may yet
+	asker        asker
 }
 
 // asker gets an operation's result, exactly once.

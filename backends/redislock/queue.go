@@ -26,14 +26,14 @@ type queueLayout struct {
 func newQueueLayout(b *Backend) *queueLayout {
 	l := &queueLayout{
 		backend:    b,
-		lua:        newScript(fmt.Sprintln("local LIVENESS =", liveness.Milliseconds())+queueLua, b.namespace+":wake:"),
+		lua:        newScript(fmt.Sprintln("local LIVENESS =", liveness.Milliseconds()) + queueLua),
 		escaper:    strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D"),
 		keysPrefix: b.namespace + ":{",
 	}
 	// A plain channel reaches every node of a Cluster, so one is enough. Sharded
 	// ones are lost in silence on a reconnect or a migration.
 	l.wakeUps = newSubscriber(b, b.client, l.onWakeUp, func(string) { b.recheck() })
-	l.wakeUps.listenTo(l.lua.channels + b.owner)
+	l.wakeUps.listenTo(b.namespace + ":wake:" + b.owner)
 	return l
 }
 

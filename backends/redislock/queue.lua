@@ -23,19 +23,24 @@
 -- Every operation on a ticket is idempotent, since a reply can be lost. LIVENESS
 -- is put before this file, from waiters.go.
 
-local function layout(stamp, channels)
-  local call, sub = redis.call, string.sub
-  local now = tonumber(sub(stamp, 1, -4))
+local call, sub = redis.call, string.sub
 
-  local function parse(ticket)
-    local owner, limit, lease = string.match(ticket, '^(%w+):%d+ (%d+) (%d+) ')
-    if not owner then error('WRONGTYPE the key holds something other than a lock', 0) end
-    return owner, tonumber(limit), tonumber(lease)
-  end
+local function parse(ticket)
+  local owner, limit, lease = string.match(ticket, '^(%w+):%d+ (%d+) (%d+) ')
+  if not owner then error('WRONGTYPE the key holds something other than a lock', 0) end
+  return owner, tonumber(limit), lease
+end
+
+-- Returns the function that applies an operation to a set. Each command costs more
+-- than all the Lua around it, so the usual ones are served with few.
+local function sets(stamp)
+  local now = tonumber(sub(stamp, 1, -4))
+  -- A place in line is the time, which moves faster than operations run.
+  local place = tonumber(stamp)
 
   -- A user with no right to the channel still works: waiters poll.
   local function tell(key, ticket, signal)
-    redis.pcall('PUBLISH', channels .. parse(ticket), signal .. ticket .. '\n' .. key)
+    redis.pcall('PUBLISH', string.match(key, '^[^{]*') .. 'wake:' .. parse(ticket), signal .. ticket .. '\n' .. key)
   end
 
   local function drop(key, ticket)
@@ -58,91 +63,86 @@ local function layout(stamp, channels)
     if ttl < 0 then ttl = lease end
     call('DEL', key)
     call('ZADD', key, '0', 'v1', now + ttl, ticket, limit, '<' .. ticket, '-' .. sub(lone, 1, 16), '#' .. ticket)
+    call('PEXPIRE', key, math.max(ttl, LIVENESS))
   end
 
-  -- Removes who has expired. Its first write frees memory, which lets the rest
-  -- of the script write on a server that is full.
-  local function reap(key)
-    call('ZREMRANGEBYSCORE', key, -now, '-1e12')
-    for _, ticket in ipairs(call('ZRANGEBYSCORE', key, '1e12', '(' .. now)) do drop(key, ticket) end
-  end
-
-  -- The queue rule: offers the lock to waiters while every limit allows it.
-  -- Returns whether anyone is still waiting.
+  -- The queue rule: drops who has expired, and offers the lock to waiters while
+  -- every limit allows it. Returns the holder who expires first, if any, when that
+  -- is, and whether the caller was offered the lock.
   local function advance(key, caller)
-    local waiter = first(key, '1e15', '+inf')
-    if not waiter then return false end
-    local _, most = first(key, '1', '4e9')
-    local holders = 0
-    if most == 1 then
-      return true
-    elseif most then
-      holders = call('ZCOUNT', key, '1e12', '(1e15')
-    end
-    while waiter do
-      local owner, limit = parse(waiter)
-      local alive = call('ZSCORE', key, '@' .. owner)
-      if not alive then
-        drop(key, waiter)
-      else
-        most = math.min(most or limit, limit)
-        if holders >= most then return true end
-        holders = holders + 1
-        call('ZADD', key, sub(alive, 2), waiter, limit, '<' .. waiter)
-        if waiter ~= caller then tell(key, waiter, '!') end
-      end
-      waiter = first(key, '1e15', '+inf')
-    end
-    return false
-  end
-
-  -- Has the key go when the last thing in it does. It must be the last step.
-  local function expire(key, waiting)
-    local at = tonumber(call('ZREVRANGEBYSCORE', key, '(1e15', '1e12', 'WITHSCORES', 'LIMIT', '0', '1')[2])
-    if not at then
-      call('DEL', key)
-    else
-      call('PEXPIREAT', key, math.max(at + 1, waiting and now + LIVENESS or 0))
-    end
-  end
-
-  local function count(key, ticket, followers)
-    if followers == '0' then
-      call('ZREM', key, '+' .. ticket)
-    else
-      call('ZADD', key, 1e10 + followers, '+' .. ticket)
-    end
-  end
-
-  local function holds(key, ticket)
-    local score = tonumber(call('ZSCORE', key, ticket))
-    return score and score < 1e15, score
-  end
-
-  local function claim(verb, key, ticket, ms, followers)
-    local offered, place = holds(key, ticket)
-    local outcome = 'W'
-    -- Even when offered: a process with a backlog may send nothing but such claims.
-    call('ZADD', key, -(now + LIVENESS), '@' .. parse(ticket))
-    if not place then
-      local last = tonumber(call('ZREVRANGE', key, '0', '0', 'WITHSCORES')[2])
-      call('ZADD', key, math.max(last, 1e15) + 1, ticket)
-      outcome = 'Q'
-    end
-    local waiting = advance(key, ticket)
-    if offered or holds(key, ticket) then
-      if offered and call('ZSCORE', key, '!' .. ticket) then return 'B', waiting end
-      call('ZADD', key, now + ms, ticket, '-' .. stamp, '#' .. ticket)
-      outcome = 'G'
-    elseif verb == 't' then
+    local ticket, score = first(key, '1e12', '+inf')
+    while ticket and score < now do
       drop(key, ticket)
-      return 'N', waiting
-    elseif verb == 'h' then
-      -- The holder may be a ghost whose release a failover undid. Its owner knows.
-      tell(key, (first(key, '1e12', '(1e15')), '?')
+      ticket, score = first(key, '1e12', '+inf')
     end
-    if place or followers ~= '0' then count(key, ticket, followers) end
-    return outcome, waiting
+    local holder, expiry, offered
+    local holders, most = 0, math.huge
+    if ticket and score < 1e15 then
+      holder, expiry = ticket, score
+      ticket = select(2, parse(holder)) > 1 and first(key, '1e15', '+inf')
+      if ticket then
+        holders, most = call('ZCOUNT', key, '1e12', '(1e15'), select(2, first(key, '1', '4e9'))
+      end
+    end
+    while ticket do
+      local owner, limit = parse(ticket)
+      local alive = call('ZSCORE', key, '@' .. owner)
+      if not alive or -alive < now then
+        drop(key, ticket)
+      else
+        most = math.min(most, limit)
+        if holders >= most then break end
+        call('ZADD', key, sub(alive, 2), ticket, limit, '<' .. ticket)
+        if ticket == caller then offered = true else tell(key, ticket, '!') end
+        holders, holder, expiry = holders + 1, holder or ticket, expiry or -alive
+        if holders == most then break end
+      end
+      ticket = first(key, '1e15', '+inf')
+    end
+    return holder, expiry, offered
+  end
+
+  -- The key lasts at least as long as every holder and waiter in it.
+  local function extend(key, ms)
+    if call('PTTL', key) < tonumber(ms) then call('PEXPIRE', key, ms) end
+  end
+
+  local function count(key, ticket, followers, counted)
+    if followers then
+      call('ZADD', key, 1e10 + followers, '+' .. ticket)
+    elseif counted then
+      call('ZREM', key, '+' .. ticket)
+    end
+  end
+
+  local function claim(verb, key, ticket, ms, followers, score, broken, counted)
+    if broken then return 'B' end
+    -- Any claim shows that its owner lives: one with a backlog may send no other.
+    local owner, alive = '@' .. parse(ticket), -(now + LIVENESS)
+    if not score or score > 1e15 then
+      if score then
+        call('ZADD', key, alive, owner)
+      else
+        place = place + 1
+        call('ZADD', key, alive, owner, place, ticket)
+      end
+      local holder, expiry, offered = advance(key, ticket)
+      if not offered then
+        if verb == 't' then
+          drop(key, ticket)
+          return 'N'
+        end
+        if expiry < now + LIVENESS then extend(key, LIVENESS) end
+        -- The holder may be a ghost whose release a failover undid. Its owner knows.
+        if verb == 'h' then tell(key, holder, '?') end
+        count(key, ticket, followers, counted)
+        return score and 'W' or 'Q'
+      end
+    end
+    call('ZADD', key, alive, owner, now + ms, ticket, '-' .. stamp, '#' .. ticket)
+    count(key, ticket, followers, counted)
+    extend(key, math.max(ms, LIVENESS))
+    return 'G'
   end
 
   local function breakHolders(key)
@@ -152,66 +152,78 @@ local function layout(stamp, channels)
         drop(key, ticket)
       else
         -- It stays until its holder has been told, or must have noticed by itself.
-        local _, _, lease = parse(ticket)
-        local _, expiry = holds(key, ticket)
-        call('ZADD', key, '0', '!' .. ticket, math.min(expiry, now + lease), ticket)
+        local expiry = math.min(call('ZSCORE', key, ticket), now + select(3, parse(ticket)))
+        call('ZADD', key, '0', '!' .. ticket, expiry, ticket)
         tell(key, ticket, '!')
       end
     end
-    return 'D'
   end
 
-  -- Every verb but the claims, on a set.
-  local function change(verb, key, ticket, ms, followers)
-    if verb == 'b' then return breakHolders(key) end
-    if verb == 's' and call('ZSCORE', key, '=' .. ticket) then return 'N' end
-    local held = holds(key, ticket)
-    local broken = held and (verb == 'r' or verb == 'k') and call('ZSCORE', key, '!' .. ticket)
-    if verb == 'r' then
-      if not held or broken then return broken and 'B' or 'N' end
+  return function(verb, claims, key, ticket, ms, followers, lone)
+    if lone then expand(key, lone) end
+    local format, score, broken, kept, counted = unpack(call('ZMSCORE', key, 'v1', ticket, '!' .. ticket, '=' .. ticket, '+' .. ticket))
+    if not format then
+      if call('EXISTS', key) == 0 then return nil end
+      error('WRONGTYPE the key holds something other than a lock', 0)
+    end
+    if verb == 'h' or verb == 'r' or verb == 'k' or verb == 'b' then
+      -- Forgets dead owners. As a first write that frees memory, it also lets the
+      -- rest of the script write on a server that is full.
+      call('ZREMRANGEBYSCORE', key, -now, '-1e12')
+    end
+    score = tonumber(score)
+    if claims then return claim(verb, key, ticket, ms, followers, score, broken, counted) end
+
+    local held = score and now <= score and score < 1e15
+    if verb == 's' and kept or verb == 'r' and not held then
+      return 'N'
+    elseif verb == 'r' and broken then
+      return 'B'
+    elseif verb == 'r' then
       call('ZADD', key, now + ms, ticket)
-      count(key, ticket, followers)
+      count(key, ticket, followers, counted)
+      extend(key, ms)
+      return 'D'
+    elseif verb == 'b' then
+      breakHolders(key)
     elseif verb == 'k' and held and not broken then
       call('ZADD', key, now + ms, ticket, '0', '=' .. ticket)
-      count(key, ticket, '0')
+      count(key, ticket, nil, counted)
     else
       drop(key, ticket)
     end
-    return held and 'D' or 'N'
+    if not advance(key) then
+      call('DEL', key)
+    elseif verb == 'k' or verb == 'b' then -- either can bring the end of the key nearer
+      local last = call('ZREVRANGEBYSCORE', key, '(1e15', '1e12', 'WITHSCORES', 'LIMIT', '0', '1')[2]
+      call('PEXPIREAT', key, math.max(last + 1, -(select(2, first(key, '(-1e15', '-1e12')) or 0)))
+    end
+    return (held or verb == 'b') and 'D' or 'N'
   end
+end
 
-  return function(verb, claims, key, ticket, ms, followers)
-    if claims and call('SET', key, stamp .. ticket, 'NX', 'PX', ms) and followers == '0' then return 'G' end
+local function layout(clock)
+  local onSet -- made only when needed, which a lone holder never does
 
+  local function apply(verb, claims, key, ticket, ms, followers)
+    if (verb == 'f' or verb == 't') and call('SET', key, clock() .. ticket, 'NX', 'PX', ms) and not followers then
+      return 'G'
+    end
     local lone = call('MGET', key)[1] -- unlike GET, it is no error on a set
-    if lone then
-      if sub(lone, 17) ~= ticket then
-        if not claims and verb ~= 'b' then return 'N' end
-        if verb == 't' and select(2, parse(sub(lone, 17))) == 1 then return 'N' end
-      elseif verb == 'x' or verb == 's' then
-        call('DEL', key)
-        return 'D'
-      elseif verb ~= 'k' then
-        call('PEXPIRE', key, ms)
-        if claims then call('SET', key, stamp .. ticket, 'PX', ms) end
-        -- A count of followers is not worth failing for.
-        if followers == '0' or not pcall(call, 'EXISTS', key .. '?') then return claims and 'G' or 'D' end
-      end
-      expand(key, lone)
-    elseif not call('ZSCORE', key, 'v1') then
-      if call('EXISTS', key) == 0 then return 'N' end
-      error('WRONGTYPE the key holds something other than a lock', 0)
+    if lone and sub(lone, 17) ~= ticket then
+      if not claims and verb ~= 'b' or verb == 't' and select(2, parse(sub(lone, 17))) == 1 then return 'N' end
+    elseif lone and (verb == 'x' or verb == 's') then
+      call('DEL', key)
+      return 'D'
+    elseif lone and verb ~= 'k' then
+      call('PEXPIRE', key, ms)
+      if claims then call('SET', key, clock() .. ticket, 'PX', ms) end
+      -- A count of followers is not worth failing for, as expand may.
+      if not followers or not pcall(call, 'EXISTS', key .. '?') then return claims and 'G' or 'D' end
     end
-
-    reap(key)
-    local outcome, waiting
-    if claims then
-      outcome, waiting = claim(verb, key, ticket, ms, followers)
-    else
-      outcome = change(verb, key, ticket, ms, followers)
-      waiting = advance(key)
-    end
-    expire(key, waiting)
-    return outcome
+    onSet = onSet or sets(clock())
+    -- No outcome means no key.
+    return onSet(verb, claims, key, ticket, ms, followers, lone) or claims and apply('f', true, key, ticket, ms, followers) or 'N'
   end
+  return apply
 end

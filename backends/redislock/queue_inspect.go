@@ -21,7 +21,6 @@ import (
 const (
 	waiterScores   = 1e15
 	followerScores = 1e10
-	tokenDigits    = 16
 	scanStep       = 1000
 )
 
@@ -71,7 +70,7 @@ func loneStatus(ctx context.Context, client redis.Cmdable, key string) (driver.S
 	if err != nil {
 		return driver.Status{}, err
 	}
-	split := min(tokenDigits, len(value))
+	split := min(timeDigits, len(value))
 	token, err := strconv.ParseInt(value[:split], 10, 64)
 	t, ok := parseTicket(value[split:])
 	if err != nil || !ok {

@@ -20,7 +20,7 @@ type redissonLayout struct {
 }
 
 func newRedissonLayout(b *Backend) *redissonLayout {
-	return &redissonLayout{newLockChannels(b), newScript(redissonLua, redissonChannels)}
+	return &redissonLayout{newLockChannels(b), newScript(redissonLua)}
 }
 
 func (l *redissonLayout) script() *script        { return l.lua }

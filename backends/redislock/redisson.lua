@@ -5,7 +5,8 @@
 -- Redisson's read-write lock takes a hash with no "mode" field for a free one, so
 -- our holder adds that field. Its other locks never read it.
 
-local function layout(_, channels)
+local function layout()
+  local channels = 'redisson_lock__channel:'
   local call, try = redis.call, redis.pcall
 
   -- What Redisson puts after a prefix to name a lock's channels and other keys.

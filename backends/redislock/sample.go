@@ -34,9 +34,9 @@ func takeSample(ctx context.Context, c *conn) (sample, error) {
 	b := c.master.backend
 	clock := redis.NewTimeCmd(ctx, "time")
 	cmds := []redis.Cmder{clock}
-	sections := []string{"server", "replication"}
-	if c.server == nil {
-		sections = append(sections, "memory", "stats")
+	sections := []string{"replication"}
+	if c.server == nil { // the rest is needed once for each connection
+		sections = append(sections, "server", "memory", "stats")
 	}
 	infos := make([]*redis.InfoCmd, len(sections))
 	for i, section := range sections {

@@ -142,12 +142,14 @@ func (t *ticket) op(v verb) op {
 	}
 	o := op{key: t.backend.layout.key(t.Lock), ticket: t.text(), verb: v, followers: t.Followers.Load(), asker: t}
 	switch {
+	case v == verbRelease:
+		o.followers = 0
 	case v.claims():
-		o.duration = max(t.lease(), t.MinHold)
+		o.milliseconds = milliseconds(max(t.lease(), t.MinHold))
 	case v == verbRenew:
-		o.duration = max(t.lease(), t.keepUntil-t.backend.now())
+		o.milliseconds = milliseconds(max(t.lease(), t.keepUntil-t.backend.now()))
 	case v == verbKeep:
-		o.duration = max(t.keepUntil-t.backend.now(), time.Millisecond)
+		o.milliseconds = max(milliseconds(t.keepUntil-t.backend.now()), 1)
 	}
 	return o
 }
@@ -182,7 +184,7 @@ func (t *ticket) account(o *op, r result) {
 		return
 	}
 	lands := t.backend.now() + t.backend.requestTimeout()
-	t.expires = max(t.expires, lands+max(o.duration, liveness))
+	t.expires = max(t.expires, lands+max(time.Duration(o.milliseconds)*time.Millisecond, liveness))
 	if o.doubtful && o.verb.claims() {
 		t.doubtUntil = lands
 	}
@@ -207,7 +209,7 @@ func (t *ticket) answerClaim(v verb, r result) {
 	case r.err != nil:
 		t.proceed(func() { t.Listener.Failed(r.err) })
 	case r.outcome == outcomeGranted:
-		t.granted, t.keepUntil = true, t.backend.now()+t.MinHold
+		t.granted, t.keepUntil = true, r.sent.Sub(b.epoch)+r.roundTrip+t.MinHold
 		grant := b.layout.grant(r.serverTime)
 		grant.Lease, grant.RoundTrip = driver.Lease{Start: r.sent, TTL: t.lease()}, r.roundTrip
 		successor := b.stopWaiting(t)

@@ -10,9 +10,9 @@ import (
 	"github.com/distlock/distlock/internal/list"
 )
 
-// Allowance is how long the store may take to answer once a wait is over, or to
+// allowance is how long the store may take to answer once a wait is over, or to
 // confirm a release. It leaves a tenth of the promised second for scheduling.
-const Allowance = 900 * time.Millisecond
+const allowance = 900 * time.Millisecond
 
 // Why a Hold did not enter. Any other error is the store's.
 var (
@@ -44,7 +44,7 @@ type Hold struct {
 	lane    *lane
 	ticket  *ticket
 	owner   Owner
-	wake    chan struct{} // set only while the caller blocks
+	wait    *wait // set only while the caller blocks
 	err     error
 	token   int64
 	state   holdState
@@ -91,98 +91,36 @@ func (h *Hold) Refused() bool {
 	return h.err != nil
 }
 
-// Await blocks until h holds its lock or is refused. The zero deadline is none.
-// Only an answer from the store proves that a lock is busy, so at the deadline h
-// stays for one, within the Allowance.
-func (h *Hold) Await(ctx context.Context, deadline time.Time) error {
-	if h.lane == nil {
-		return h.err
+// Await blocks until h holds its lock or is refused. Only an answer from the store
+// proves that a lock is busy, so at the deadline h stays for one, within the
+// allowance.
+func (h *Hold) Await(ctx context.Context, deadline Deadline) error {
+	if h.lane != nil {
+		h.block(ctx, moment(deadline))
 	}
-	wake, overdue := h.block()
-	if wake == nil {
-		return h.err
-	}
-	var timer *time.Timer
-	var timeout <-chan time.Time
-	if !deadline.IsZero() {
-		if overdue {
-			deadline = deadline.Add(Allowance)
-		}
-		timer = time.NewTimer(time.Until(deadline))
-		defer timer.Stop()
-		timeout = timer.C
-	}
-	for {
-		select {
-		case <-wake:
-			return h.err
-		case <-ctx.Done():
-			return h.abandon(ctx.Err())
-		case <-timeout:
-			if overdue {
-				return h.abandon(errSilent)
-			}
-			overdue = true
-			h.expire()
-			timer.Reset(time.Until(deadline) + Allowance)
-		}
-	}
+	return h.err
 }
 
-// block returns the channel on which h has to wait, or nil.
-func (h *Hold) block() (wake <-chan struct{}, overdue bool) {
-	s := h.lane.shard
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if h.state == waiting || h.state == leaving {
-		h.wake = make(chan struct{})
-	}
-	return h.wake, h.overdue != nil
-}
-
-func (h *Hold) signal(state holdState) {
-	if h.state = state; h.wake != nil {
-		close(h.wake)
-		h.wake = nil
-	}
-}
-
-func (h *Hold) expire() {
-	s := h.lane.shard
-	s.mu.Lock()
-	defer s.unlock()
+// abandon ends h's wait, or its wait for a release. The mutex is held.
+func (h *Hold) abandon(why error) {
 	if h.state == waiting {
-		h.lane.markOverdue(h)
+		h.lane.refuse(h, why)
 		h.lane.settle()
-	}
-}
-
-// abandon stops waiting, for the given reason. It returns nil if h has entered
-// meanwhile, and otherwise why it has not.
-func (h *Hold) abandon(why error) error {
-	l := h.lane
-	l.shard.mu.Lock()
-	defer l.shard.unlock()
-	if h.state == waiting {
-		if errors.Is(why, errSilent) {
-			why = l.explainSilence()
-		}
-		l.refuse(h, why)
-		l.settle()
 	}
 	if h.state == leaving {
 		h.ticket.leaver = nil
 		h.signal(idle)
 	}
-	return h.err
 }
 
 // Drop ends h in whatever state it is, without blocking. It may then Join again.
 func (h *Hold) Drop() {
 	if h.lane != nil {
-		_ = h.abandon(context.Canceled)
-		h.Leave()
-		_ = h.abandon(nil)
+		s := h.lane.shard
+		s.mu.Lock()
+		defer s.unlock()
+		h.leave()
+		h.abandon(context.Canceled)
 	}
 }
 
@@ -190,7 +128,7 @@ func (h *Hold) Drop() {
 func (h *Hold) Token() int64 { return h.token }
 
 // Check tells the Owner now if the lease has run out, as after a pause, when the
-// keeper's timer may not have fired yet.
+// timer may not have fired yet.
 func (h *Hold) Check() {
 	s := h.lane.shard
 	s.mu.Lock()
@@ -211,38 +149,30 @@ func (h *Hold) Keep(until time.Time) {
 // Leave passes the lock on or starts its release. It does nothing for a Hold
 // that has not entered, or has left.
 func (h *Hold) Leave() {
-	if h.lane == nil {
-		return
+	if h.lane != nil {
+		s := h.lane.shard
+		s.mu.Lock()
+		defer s.unlock()
+		h.leave()
 	}
-	s := h.lane.shard
-	s.mu.Lock()
-	defer s.unlock()
+}
+
+func (h *Hold) leave() {
 	switch h.state {
 	case holding:
-		h.ticket.leave(h, s.now())
+		h.ticket.leave(h, h.lane.shard.now())
 	case evicted:
 		h.state = idle
 	default:
 		return
 	}
-	s.retire()
+	h.lane.shard.retire()
 }
 
 // AwaitRelease blocks until the store has answered the release that Leave began,
-// or until the deadline. A release that finds the lock gone is a loss.
-func (h *Hold) AwaitRelease(deadline time.Time) {
-	if h.lane == nil {
-		return
-	}
-	wake, _ := h.block()
-	if wake == nil {
-		return
-	}
-	timer := time.NewTimer(time.Until(deadline))
-	defer timer.Stop()
-	select {
-	case <-wake:
-	case <-timer.C:
-		_ = h.abandon(nil) // the release goes on in the background
+// or until the allowance after since. A release that finds the lock gone is a loss.
+func (h *Hold) AwaitRelease(since Deadline) {
+	if h.lane != nil {
+		h.block(context.Background(), moment(since))
 	}
 }

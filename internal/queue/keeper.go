@@ -2,104 +2,96 @@ package queue
 
 import (
 	"container/heap"
-	"sync"
 	"time"
 )
 
-// keeper is the one timer behind every lease of a Table. Its mutex is taken
-// inside a shard's, never around one.
-type keeper struct {
-	table *Table
+// alarm is a call that is due at some moment: a lease's next step, or the end of
+// a wait. Nearly all are called off first, so they share their shard's one timer.
+type alarm struct {
+	due   moment
+	index int // in the keeper's heap, counting from 1
+}
 
-	mu      sync.Mutex
-	tickets byDue
+// sleeper is what has an alarm.
+type sleeper interface {
+	clock() *alarm
+	// ring runs under the shard's mutex.
+	ring(now moment)
+}
+
+func (a *alarm) clock() *alarm { return a }
+
+// keeper holds a shard's alarms. The shard's mutex guards it.
+type keeper struct {
+	alarms  byDue
 	timer   *time.Timer
 	firesAt moment // zero if the timer is not running
 }
 
-// set has tick called on t at the given moment.
-func (k *keeper) set(t *ticket, due moment) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if t.due = due; t.index == 0 {
-		heap.Push(&k.tickets, t)
+func (s *shard) setAlarm(who sleeper, due moment) {
+	a := who.clock()
+	if a.due = due; a.index == 0 {
+		heap.Push(&s.alarms, who)
 	} else {
-		heap.Fix(&k.tickets, t.index-1)
+		heap.Fix(&s.alarms, a.index-1)
 	}
-	k.arm()
+	s.arm()
 }
 
-// remove leaves the timer running: most locks are held briefly, and one idle
-// firing costs less than a reset for each of them.
-func (k *keeper) remove(t *ticket) {
-	if t.ttl == 0 {
+// stopAlarm leaves the timer running: one idle firing costs less than a reset.
+func (s *shard) stopAlarm(a *alarm) {
+	if a.index > 0 {
+		heap.Remove(&s.alarms, a.index-1)
+	}
+}
+
+func (s *shard) arm() {
+	if len(s.alarms) == 0 || s.firesAt != 0 && s.firesAt <= s.alarms[0].clock().due {
 		return
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if t.index > 0 {
-		heap.Remove(&k.tickets, t.index-1)
-	}
-}
-
-func (k *keeper) arm() {
-	if len(k.tickets) == 0 || k.firesAt != 0 && k.firesAt <= k.tickets[0].due {
-		return
-	}
-	k.firesAt = k.tickets[0].due
-	if wait := k.firesAt - k.table.now(); k.timer == nil {
-		k.timer = time.AfterFunc(wait, k.fire)
+	s.firesAt = s.alarms[0].clock().due
+	if wait := s.firesAt - s.now(); s.timer == nil {
+		s.timer = time.AfterFunc(wait, s.fire)
 	} else {
-		k.timer.Reset(wait)
+		s.timer.Reset(wait)
 	}
 }
 
-// fire arms the timer before it serves the tickets, so that a slow logger or
-// backend behind one tick cannot hold up a later deadline.
-func (k *keeper) fire() {
-	var due []*ticket
-	k.mu.Lock()
-	for now := k.table.now(); len(k.tickets) > 0 && k.tickets[0].due <= now; {
-		due = append(due, k.tickets[0])
-		heap.Pop(&k.tickets)
+// fire rings every alarm that is due before it calls the backend for any, so that
+// a slow call cannot hold up word of a loss.
+func (s *shard) fire() {
+	s.mu.Lock()
+	defer s.unlock()
+	for now := s.now(); len(s.alarms) > 0 && s.alarms[0].clock().due <= now; {
+		who := s.alarms[0]
+		heap.Pop(&s.alarms)
+		who.ring(now)
 	}
-	k.firesAt = 0
-	k.arm()
-	k.mu.Unlock()
-	for _, t := range due {
-		t.tick()
-	}
-}
-
-func (k *keeper) stop() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.timer != nil {
-		k.timer.Stop()
-	}
+	s.firesAt = 0
+	s.arm()
 }
 
 // byDue is a heap.Interface.
-type byDue []*ticket
+type byDue []sleeper
 
 func (b byDue) Len() int           { return len(b) }
-func (b byDue) Less(i, j int) bool { return b[i].due < b[j].due }
+func (b byDue) Less(i, j int) bool { return b[i].clock().due < b[j].clock().due }
 
 func (b byDue) Swap(i, j int) {
 	b[i], b[j] = b[j], b[i]
-	b[i].index, b[j].index = i+1, j+1
+	b[i].clock().index, b[j].clock().index = i+1, j+1
 }
 
 func (b *byDue) Push(value any) {
-	t, _ := value.(*ticket)
-	*b = append(*b, t)
-	t.index = len(*b)
+	who, _ := value.(sleeper)
+	*b = append(*b, who)
+	who.clock().index = len(*b)
 }
 
 func (b *byDue) Pop() any {
 	last := len(*b) - 1
-	t := (*b)[last]
-	(*b)[last], t.index = nil, 0
+	who := (*b)[last]
+	(*b)[last], who.clock().index = nil, 0
 	*b = (*b)[:last]
-	return t
+	return who
 }

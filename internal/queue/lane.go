@@ -185,12 +185,12 @@ func (l *lane) answered(now moment) {
 	l.judge()
 }
 
-// explainSilence says why a waiter has used up its Allowance.
+// explainSilence says why a waiter has used up its allowance.
 func (l *lane) explainSilence() error {
 	switch {
 	case l.fault != nil:
 		return l.fault
-	case l.answeredAt > 0 && l.shard.now()-l.answeredAt < Allowance:
+	case l.answeredAt > 0 && l.shard.now()-l.answeredAt < allowance:
 		return ErrHeld // the store did answer, for callers ahead of this one
 	}
 	return errSilent

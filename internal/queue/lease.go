@@ -18,8 +18,7 @@ var errLapsed = errors.New("its lease could not be renewed in time")
 type lease struct {
 	ttl      time.Duration
 	deadline moment // when the holders are told, a tenth before the store may move on
-	due      moment // when the keeper calls tick
-	index    int    // in the keeper's heap, counting from 1
+	alarm
 }
 
 // extend takes in a lease from the store, and plans the next renewal.
@@ -35,15 +34,12 @@ func (t *ticket) extend(l driver.Lease, now moment) {
 }
 
 func (t *ticket) plan(due moment) {
-	t.lane.shard.keeper.set(t, min(due, t.deadline))
+	t.lane.shard.setAlarm(t, min(due, t.deadline))
 }
 
-// tick runs when a ticket is due.
-func (t *ticket) tick() {
-	s := t.lane.shard
-	s.mu.Lock()
-	defer s.unlock()
-	if t.checkDeadline(s.now()); t.state == granted {
+// ring implements sleeper.
+func (t *ticket) ring(now moment) {
+	if t.checkDeadline(now); t.state == granted {
 		t.plan(t.deadline)
 		t.ask()
 	}

@@ -77,20 +77,21 @@ func (r *remote) Release(t *driver.Ticket, keep time.Duration) {
 
 type caller struct {
 	queue.Hold
-	lost chan time.Time
+	table *queue.Table
+	lost  chan time.Time
 }
 
 func (c *caller) Lose(string, error) { c.lost <- time.Now() }
 
 func (c *caller) leave() {
 	c.Leave()
-	c.AwaitRelease(time.Now().Add(queue.Allowance))
+	c.AwaitRelease(c.table.After(0))
 }
 
 func enter(table *queue.Table, mode queue.Mode, wait time.Duration) (*caller, error) {
-	c := &caller{lost: make(chan time.Time, 1)}
+	c := &caller{table: table, lost: make(chan time.Time, 1)}
 	table.Join(&c.Hold, c, "lock", mode, wait == 0)
-	return c, c.Await(context.Background(), time.Now().Add(wait))
+	return c, c.Await(context.Background(), table.After(wait))
 }
 
 func mustEnter(t *testing.T, table *queue.Table, mode queue.Mode) *caller {

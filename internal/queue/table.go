@@ -7,7 +7,7 @@
 // ticket passes from caller to caller with no round trip.
 //
 // Invariants:
-//   - A shard's mutex guards all its queues, lanes, tickets and holds.
+//   - A shard's mutex guards all its queues, lanes, tickets, holds and alarms.
 //   - The backend is never called under that mutex, since it may answer before
 //     it returns. Calls go through the shard's outbox, in order.
 //   - Every ticket is released in the end, whatever became of its claim.
@@ -34,7 +34,7 @@ type Table struct {
 
 	epoch    time.Time
 	seed     maphash.Seed
-	keeper   keeper
+	waits    sync.Pool // of *wait
 	warnings warnings
 	shards   [16]shard
 }
@@ -46,11 +46,18 @@ type moment = time.Duration
 // New returns an empty Table.
 func New(backend driver.Backend, logger *slog.Logger, maxWaiters int) *Table {
 	t := &Table{backend: backend, logger: logger, maxWaiters: maxWaiters, epoch: time.Now(), seed: maphash.MakeSeed()}
-	t.keeper.table = t
+	t.waits.New = func() any { return &wait{over: make(chan struct{}, 1)} }
 	for i := range t.shards {
 		t.shards[i].Table = t
 	}
 	return t
+}
+
+// Beside returns a Table on another backend, in which t's Deadlines are valid.
+func (t *Table) Beside(backend driver.Backend, maxWaiters int) *Table {
+	other := New(backend, t.logger, maxWaiters)
+	other.epoch = t.epoch
+	return other
 }
 
 func (t *Table) now() moment { return time.Since(t.epoch) }
@@ -67,7 +74,6 @@ func (t *Table) Shutdown(ctx context.Context) error {
 			return err
 		}
 	}
-	t.keeper.stop()
 	return await(ctx, t.warnings.written())
 }
 
@@ -89,7 +95,8 @@ func await(ctx context.Context, done <-chan struct{}) error {
 type shard struct {
 	*Table
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	keeper
 	queues  map[string]*queue
 	active  int           // holds that have entered, and tickets whose release is unanswered
 	drained chan struct{} // made by shut, closed when nothing is active
@@ -149,6 +156,9 @@ func (s *shard) send(c call) {
 func (s *shard) retire() {
 	if s.active--; s.active == 0 && s.drained != nil {
 		close(s.drained)
+		if s.timer != nil {
+			s.timer.Stop()
+		}
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 const (
 	minTurn        = 10 * time.Millisecond
 	maxTurn        = 250 * time.Millisecond
-	turnRoundTrips = 16
+	turnRoundTrips = 32
 )
 
 var errLateGrant = errors.New("the grant arrived too near the end of its lease")
@@ -210,7 +210,7 @@ func (t *ticket) detach() {
 		t.lane.pending.Remove(&t.node)
 	case granted:
 		t.lane.granted.Remove(&t.node)
-		t.lane.shard.keeper.remove(t)
+		t.lane.shard.stopAlarm(&t.alarm)
 	default:
 	}
 }
