@@ -50,9 +50,9 @@ var _ driver.Backend = (*Backend)(nil)
 type Option func(*config)
 
 // TLS makes every connection use the given configuration, whatever the URL's
-// scheme. It cannot be combined with the URL's tls_ parameters.
+// scheme; nil is the default one. It cannot be combined with the URL's tls_ parameters.
 func TLS(tlsConfig *tls.Config) Option {
-	return func(c *config) { c.tls = tlsConfig.Clone() }
+	return func(c *config) { c.tls = cmp.Or(tlsConfig.Clone(), new(tls.Config)) }
 }
 
 // Open connects to the servers that url names, as in

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -42,6 +43,9 @@ func ConnectCodes(next connect.UnaryFunc) connect.UnaryFunc {
 			return nil, connect.NewError(connect.CodeUnavailable, distlock.ErrUnavailable)
 		case errors.Is(err, distlock.ErrInvalidKey):
 			return nil, connect.NewError(connect.CodeInvalidArgument, err)
+		case err != nil && strings.Contains(err.Error(), distlock.ErrUnavailable.Error()):
+			// A nested call's refusal keeps only its text. The handler ran.
+			return nil, connect.NewError(connect.CodeUnknown, distlock.ErrUnavailable)
 		default:
 			return response, err
 		}

@@ -30,7 +30,7 @@ func (t *ticket) extend(l driver.Lease, now moment) {
 	t.ttl = l.TTL
 	t.deadline = max(t.deadline, start+l.TTL-l.TTL/10)
 	// Renewals fall on a grid, so that those of many tickets share a batch.
-	t.plan(max((start + l.TTL/4).Truncate(l.TTL/64), now+l.TTL/32))
+	t.plan(max((start + l.TTL/4).Truncate(l.TTL/64), now+l.TTL/16))
 }
 
 func (t *ticket) plan(due moment) {

@@ -14,7 +14,10 @@ package testserver
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
+	"sync"
 	"testing"
 )
 
@@ -71,9 +74,20 @@ func NewEnsemble(tb testing.TB, opts ...Option) *Ensemble {
 	return adopt(tb, e, err)
 }
 
+var announceSkips sync.Once
+
+// tellTerminal gets past go test, which hides a passing package's output.
+func tellTerminal(why error) {
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		defer terminal.Close()
+		fmt.Fprintf(terminal, "%s: skipping tests: %v. -v lists them, and `make test` runs them.\n", filepath.Base(os.Args[0]), why)
+	}
+}
+
 func adopt[T Topology](tb testing.TB, topology T, err error) T {
 	tb.Helper()
 	if errors.Is(err, ErrNotInstalled) && os.Getenv("DISTLOCK_REQUIRE_SERVERS") != "1" {
+		announceSkips.Do(func() { tellTerminal(err) })
 		tb.Skipf("skipped: %v; `make test` installs it", err)
 	}
 	if err != nil {
