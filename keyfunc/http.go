@@ -17,9 +17,10 @@ const (
 	multipartForm = "multipart/form-data"
 )
 
-// Path selects a wildcard of the route's pattern, as r.PathValue reads it. The
-// guard must wrap the route's handler: around the mux it runs before the route is
-// known, and the error matches [ErrMiswired].
+// Path selects a wildcard of the route's pattern, as r.PathValue reads it, with
+// any escapes that the router left in it decoded. The guard must wrap the route's
+// handler: around the mux it runs before the route is known, and the error
+// matches [ErrMiswired].
 func Path(name string) Value[*http.Request] {
 	what := describe("path parameter", name)
 	return func(_ context.Context, r *http.Request) (any, error) {
@@ -28,8 +29,19 @@ func Path(name string) Value[*http.Request] {
 			return nil, fmt.Errorf("%w: the route %q has no {%s}: guard the route's handler and not the mux, on a router that fills PathValue",
 				ErrMiswired, r.Pattern, name)
 		}
-		return only(what, text)
+		return only(what, unescaped(text, r.URL))
 	}
+}
+
+// unescaped undoes what chi and echo v4 leave in a path value, or /buy/a%40b and
+// /buy/a@b would be two locks. A value that its router decoded is part of u.Path.
+func unescaped(text string, u *url.URL) string {
+	if strings.Contains(u.RawPath, text) && !strings.Contains(u.Path, text) {
+		if decoded, err := url.PathUnescape(text); err == nil {
+			return decoded
+		}
+	}
+	return text
 }
 
 // hasWildcard knows {name} and {name...}, and chi's {name:regexp}.

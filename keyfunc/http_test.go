@@ -151,6 +151,20 @@ func TestPathTellsAMiswiredRouteFromAnEmptyID(t *testing.T) {
 	expect(t, keyOf(id, r), stock.Key(42))
 }
 
+func TestPathValueIsDecodedExactlyOnce(t *testing.T) {
+	for _, c := range []struct{ target, routerGives, want string }{
+		{"/buy/a%40b", "a@b", "a@b"},
+		{"/buy/a%40b", "a%40b", "a@b"},
+		{"/buy/a%2540b", "a%40b", "a%40b"},
+		{"/%62uy/%2525", "%25", "%25"},
+		{"/%62uy/a%2540b", "a%2540b", "a%40b"},
+	} {
+		r := httptest.NewRequest(http.MethodPost, c.target, nil)
+		r.SetPathValue("id", c.routerGives)
+		expect(t, keyOf(keyfunc.Path("id"), r), stock.Key(c.want))
+	}
+}
+
 func TestAFailedReadKeepsItsCauseOutOfTheText(t *testing.T) {
 	cause := errors.New("read tcp 192.0.2.1:80: reset")
 	_, err := keyfunc.Body(httptest.NewRequest(http.MethodPost, "/", iotest.ErrReader(cause)))

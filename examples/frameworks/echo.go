@@ -12,7 +12,7 @@ import (
 
 // EchoRoutes guards a route. The lock is in c.Request().Context().
 func EchoRoutes(locks *distlock.Locker, buy echo.HandlerFunc) http.Handler {
-	perProduct := httplock.Guard(locks, keyfunc.Of("stock", DecodedPath("id")))
+	perProduct := httplock.Guard(locks, keyfunc.Of("stock", keyfunc.Path("id")))
 	router := echo.New()
 	router.POST("/buy/:id", buy, Echo(perProduct))
 	return router
