@@ -107,7 +107,7 @@ func allRows() []row {
 	for _, callers := range []int{1, 4, 16, 64, 256} {
 		rows = append(rows, row{
 			id: fmt.Sprint("sweep-", hot.Processes*callers), workload: hot.by(hot.Processes, callers), sweep: true,
-			peers:   `^(redsync(-10ms)?|bsm-\d+ms|rueidislock|redisson)$`,
+			peers:   `^(redsync.*|bsm-.*|rueidislock|redisson)$`,
 			targets: []target{{rate, mutex, untargeted}},
 		})
 	}

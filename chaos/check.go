@@ -14,6 +14,7 @@ const (
 	risingTokens property = "bad token"
 	noLostUpdate property = "lost update"
 	truthfulness property = "broken promise to a caller"
+	needlessLoss property = "lock lost with no fault"
 	progress     property = "no progress"
 	tidiness     property = "left in the store"
 )
@@ -38,6 +39,10 @@ func check(h *history) (found []violation) {
 	for _, r := range h.records {
 		if r.breach != 0 {
 			found = append(found, violation{truthfulness, r.breach.String(), []record{r}})
+		}
+		// Losing every lock would otherwise be a way to pass.
+		if i := h.lastIncident(r.ended); r.outcome == lost && i != nil && i.settled < r.asked {
+			found = append(found, violation{needlessLoss, "the last fault was over before the call", []record{r}})
 		}
 	}
 	for lock, c := range h.cells {

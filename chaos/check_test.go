@@ -66,6 +66,7 @@ func TestCheckerJudgesHolders(t *testing.T) {
 
 func TestCheckerJudgesTheRestOfAHistory(t *testing.T) {
 	for want, h := range map[property]*history{
+		needlessLoss: {incidents: []incident{{began: ms(1), settled: ms(2)}}, records: []record{held(exclusive, 3, 4, 1, func(r *record) { r.outcome = lost })}},
 		noLostUpdate: {cells: [lockCount]cell{poolLock: {value: 4, writes: 5}}},
 		progress:     {incidents: []incident{{}, {stuck: errors.New("nobody was served")}}},
 		tidiness:     {leftovers: errors.New("a key")},

@@ -21,6 +21,7 @@
 //   - The register loses no update, though holders write even after a loss, and it
 //     never refuses a live holder.
 //   - Do's error tells the truth about whether the function ran and was covered.
+//   - No call that began after a fault had settled loses its lock before the next.
 //   - After each fault every lock is held again, and every worker is served.
 //   - At the end, with the Backends still open, no key, znode or watch is left.
 //

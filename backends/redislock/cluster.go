@@ -127,7 +127,7 @@ func (c *cluster) master(client *redis.Client) *master {
 	if m == nil {
 		addr := client.Options().Addr
 		if c.histories[addr] == nil {
-			c.histories[addr] = &history{latecomer: c.surveyed}
+			c.histories[addr] = &history{inCluster: true, latecomer: c.surveyed}
 		}
 		m = newMaster(c.backend, client, c.histories[addr], c)
 		c.masters[client] = m

@@ -2,6 +2,7 @@ package redislock
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -130,6 +131,9 @@ func (p *conns) examine(c *conn) error {
 	}
 	c.usedAt = s.at
 	if c.server != nil {
+		if s.replID != c.server.last().replID {
+			return errors.New("the server has begun a new history") // which a new connection looks into
+		}
 		c.server.observe(s)
 		return nil
 	}

@@ -16,12 +16,13 @@ package redislock
 // A restart forgets every lock at once, and so does pointing the address at
 // another server. The holders stop within one lease, so a server that has taken
 // another's place grants nothing for that long, unless it is the other's replica,
-// promoted.
+// promoted: that inherits whatever wait its master had left.
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,61 +44,73 @@ var errNotWaited = errors.New("no acknowledgement was asked for")
 // Sentinel name.
 type history struct {
 	sentinels *sentinels // nil without Sentinel, or when the client is lent
-	latecomer bool       // a Cluster's master that was not one when the Backend began
+	inCluster bool
+	latecomer bool // a Cluster's master that was not one when the Backend began
 	current   atomic.Pointer[server]
+}
 
-	mu   sync.Mutex
-	runs map[string]*server // by run_id: a stale sentinel can lead back to an old one
+// runs are all the servers that a Backend has met as masters, newest last. A stale
+// sentinel can lead back to one, and in a Cluster an heir has another address.
+type runs struct {
+	mu      sync.Mutex
+	servers []*server
+}
+
+func (r *runs) find(match func(*server) bool) *server {
+	for _, s := range slices.Backward(r.servers) {
+		if match(s) {
+			return s
+		}
+	}
+	return nil
 }
 
 // meet returns the server that a new connection leads to, and whether it has
 // taken another's place.
 func (h *history) meet(b *Backend, s sample) (_ *server, replaced bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	previous, met := h.current.Load(), h.runs[s.runID]
+	b.runs.mu.Lock()
+	defer b.runs.mu.Unlock()
+	met := b.runs.find(func(run *server) bool { return run.history == h && run.runID == s.runID })
 	if met == nil {
-		met = &server{backend: b, runID: s.runID, epoch: s.at, grantsFrom: h.graceEnd(b, previous, s)}
-		if h.runs == nil {
-			h.runs = map[string]*server{}
-		}
-		h.runs[s.runID] = met
+		met = &server{backend: b, history: h, runID: s.runID, epoch: s.at}
+		b.runs.servers = append(b.runs.servers, met)
+	}
+	if b.grace != GraceOff && s.runID != "" {
+		met.grantsFrom.Store(max(met.grantsFrom.Load(), int64(h.graceEnd(b, met, s))))
 	}
 	met.observe(s)
-	h.current.Store(met)
+	previous := h.current.Swap(met)
 	return met, previous != nil && previous != met
 }
 
-// graceEnd returns when a server met for the first time may grant.
-func (h *history) graceEnd(b *Backend, previous *server, s sample) time.Time {
-	if b.grace == GraceOff || s.runID == "" {
-		return time.Time{}
-	}
+// graceEnd returns from when met may grant, by Backend.now. met has yet to
+// observe s.
+func (h *history) graceEnd(b *Backend, met *server, s sample) time.Duration {
+	previous := h.current.Load()
 	startedBy := s.at.Add(-max(s.uptime-time.Second, 0)) // uptime is in whole seconds
-	if previous == nil {
-		// A Cluster's master can come back from a restart at a new address.
-		if b.grace == GraceAlways || h.latecomer && !s.wasReplica {
-			return startedBy.Add(b.ttl)
-		}
-		return time.Time{}
+	ranBeside := func(other *server) bool { return other != nil && startedBy.Before(other.last().at) }
+	parent := b.runs.find(func(run *server) bool {
+		// A master that restarts from a snapshot also names its former history.
+		return run != met && (h.inCluster || run == previous) &&
+			run.last().replID == s.formerReplID && (s.wasReplica || ranBeside(run))
+	})
+	switch {
+	case parent != nil && met.last().replID != s.replID:
+		return time.Duration(parent.grantsFrom.Load()) // a replica knows no more than its master did
+	case parent != nil, met == previous, previous == nil && !h.latecomer && b.grace != GraceAlways:
+		return 0
+	case ranBeside(previous) || s.wasReplica && (previous != nil || h.latecomer):
+		return s.at.Sub(b.epoch) + b.ttl // its age says nothing of when the other stopped
 	}
-	previous.mu.Lock()
-	defer previous.mu.Unlock()
-	// A master that restarts from a snapshot also names its former history.
-	switch ranBeside := startedBy.Before(previous.seenAt); {
-	case s.formerReplID == previous.replID && (s.wasReplica || ranBeside):
-		return previous.grantsFrom // a replica knows no more than its master did
-	case ranBeside || s.wasReplica:
-		return s.at.Add(b.ttl) // its age says nothing of when the other stopped
-	}
-	return startedBy.Add(b.ttl)
+	return startedBy.Sub(b.epoch) + b.ttl
 }
 
 // server is one run of one Redis process.
 type server struct {
 	backend    *Backend
+	history    *history
 	runID      string
-	grantsFrom time.Time
+	grantsFrom atomic.Int64 // the end of its grace, by Backend.now
 
 	epoch       time.Time
 	timeAtEpoch atomic.Int64 // its clock, in microseconds, and never ahead of the truth
@@ -105,10 +118,15 @@ type server struct {
 	cannotWait  atomic.Bool
 
 	mu         sync.Mutex
-	seenAt     time.Time
-	replID     string
+	latest     sample
 	fewerSince time.Time // since when every sample has shown fewer than N
 	mostSince  int       // the most that any of those samples has shown
+}
+
+func (s *server) last() sample {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.latest
 }
 
 // setTime notes what the server's clock said at some moment before now.
@@ -136,10 +154,11 @@ func (s *server) observe(sample sample) {
 	s.setTime(sample.serverTime, sample.at)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.seenAt = sample.at
+	promoted := sample.replID != s.latest.replID
+	s.latest = sample
 	switch {
-	case sample.replID != s.replID || sample.replicas >= int(s.replicas.Load()):
-		s.replID, s.fewerSince = sample.replID, time.Time{}
+	case promoted || sample.replicas >= int(s.replicas.Load()):
+		s.fewerSince = time.Time{}
 		s.replicas.Store(int64(sample.replicas))
 	case s.fewerSince.IsZero():
 		s.fewerSince, s.mostSince = sample.at, sample.replicas
@@ -155,7 +174,7 @@ func (s *server) reconsider(ctx context.Context, sentinels *sentinels) {
 		window = sentinelWindow
 	}
 	s.mu.Lock()
-	since, seenAt := s.fewerSince, s.seenAt
+	since, seenAt := s.fewerSince, s.latest.at
 	s.mu.Unlock()
 	if s.backend.fixedReplicas || since.IsZero() || seenAt.Sub(since) < window || sentinels != nil && !sentinels.vouchFor(ctx, s.runID) {
 		return
@@ -174,11 +193,12 @@ func (s *server) reconsider(ctx context.Context, sentinels *sentinels) {
 
 // holdBack fails the claims among ops during the restart grace, and returns the rest.
 func (s *server) holdBack(ops []op) []op {
-	if s.grantsFrom.IsZero() || !time.Now().Before(s.grantsFrom) {
+	left := time.Duration(s.grantsFrom.Load()) - s.backend.now()
+	if left <= 0 {
 		return ops
 	}
 	err := fmt.Errorf("Redis has restarted or been replaced, and may have forgotten locks that are still held, so it grants none for another %v (see restart_grace)", //nolint:staticcheck // a proper name
-		time.Until(s.grantsFrom).Round(100*time.Millisecond))
+		left.Round(100*time.Millisecond))
 	return failClaims(ops, err, func(*op) bool { return true })
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -257,4 +258,58 @@ func TestDeadClusterMasterFailsOnlyItsOwnLocks(t *testing.T) {
 	}
 	callers.Wait()
 	must(t, p.enter(distlock.All(live...)))
+}
+
+func TestAddressThatMovesBackAdmitsNobodyForOneLease(t *testing.T) {
+	t.Parallel()
+	first, second := testserver.NewRedis(t), testserver.NewRedis(t)
+	client, moveTo := behindName(first)
+	p := lend(t, client, redislock.TTL(3*time.Second))
+	must(t, p.enter(job))
+	moveTo(second)
+	eventually(t, "the Backend follows", func() bool {
+		must(t, first.Do("client", "kill", "type", "normal").Err())
+		return p.enter(job) == nil && callsOf(t, second, "set") > 0
+	})
+	cutOff := open(t, second.URL(), "ttl=3s").hold(t, job)
+	second.Kill()
+	moveTo(first)
+	p.hold(t, job)
+	wantFailure(t, distlock.Check(cutOff.Context()), distlock.ErrLost, "")
+}
+
+func TestClusterHeirHasExactlyItsMastersGrace(t *testing.T) {
+	t.Parallel()
+	cluster := testserver.NewCluster(t, 1, testserver.FailureTimeout(30*time.Second))
+	p := open(t, cluster.URL(), "ttl=1h")
+	lock := p.hold(t, job)
+	first := cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(node *testserver.Redis) bool { return !isEmpty(node)() })]
+	must(t, lock.Release())
+	failOver := func(master *testserver.Redis) *testserver.Redis {
+		must(t, cluster.AwaitHealthy())
+		heir, err := cluster.Failover(master)
+		must(t, err)
+		return heir
+	}
+
+	// A rolling upgrade loses nothing, and so waits for nothing.
+	second := failOver(first)
+	must(t, p.enter(job))
+	must(t, first.Restart())
+	failOver(second)
+	must(t, p.enter(job))
+
+	inGrace := func() bool {
+		err := p.enter(job, brief)
+		if err == nil {
+			t.Fatal("a lock was granted within a lease of the restart")
+		}
+		return strings.Contains(err.Error(), "has restarted")
+	}
+	must(t, first.Restart())
+	eventually(t, "the restart is seen", inGrace)
+	must(t, cluster.AwaitHealthy())
+	must(t, second.Do("cluster", "failover", "takeover").Err()) // the masters would not vote again so soon
+	first.Kill()
+	eventually(t, "the heir is reached", inGrace)
 }

@@ -108,3 +108,26 @@ func TestForeignDataIsRefusedAndLeftAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestDeadProcessesLeaveNothingInAKey(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t)
+	rdb, p := admin(t, server), open(t, server.URL(), "ttl=1h")
+	reader := p.hold(t, job, distlock.Shared())
+	must(t, open(t, server.URL()).enter(job, distlock.Shared()))
+	must(t, rdb.ZAdd(t.Context(), "distlock:{job}", redis.Z{Member: "@GONE", Score: -1.1e12}).Err())
+	must(t, open(t, server.URL()).enter(job, distlock.Shared()))
+	if !errors.Is(rdb.ZScore(t.Context(), "distlock:{job}", "@GONE").Err(), redis.Nil) {
+		t.Error("a key that is never idle keeps the owners that have gone")
+	}
+	must(t, reader.Release())
+
+	for _, mode := range []distlock.Option{distlock.Shared(), distlock.MaxHolders(1)} {
+		lock := p.hold(t, job, mode)
+		wantFailure(t, open(t, server.URL()).enter(job, brief), distlock.ErrBusy, "")
+		justAlive := -float64(time.Now().Add(time.Second).UnixMilli())
+		must(t, rdb.ZAdd(t.Context(), "distlock:{job}", redis.Z{Member: "@DEAD", Score: justAlive}, redis.Z{Member: "DEAD:1 1 30000 7 host", Score: 2e15}).Err())
+		must(t, lock.Release())
+		eventually(t, "the key goes with the waiter that was offered it", isEmpty(server))
+	}
+}

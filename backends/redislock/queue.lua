@@ -52,6 +52,10 @@ local function sets(stamp)
     return found[1], tonumber(found[2])
   end
 
+  local function forgetOwners(key)
+    call('ZREMRANGEBYSCORE', key, -now, '-1e12')
+  end
+
   -- Turns a lone holder into a set.
   local function expand(key, lone)
     local ticket = sub(lone, 17)
@@ -124,7 +128,8 @@ local function sets(stamp)
         call('ZADD', key, alive, owner)
       else
         place = place + 1
-        call('ZADD', key, alive, owner, place, ticket)
+        -- An owner that is new here may come after many that have gone.
+        if call('ZADD', key, alive, owner, place, ticket) == 2 then forgetOwners(key) end
       end
       local holder, expiry, offered = advance(key, ticket)
       if not offered then
@@ -167,9 +172,9 @@ local function sets(stamp)
       error('WRONGTYPE the key holds something other than a lock', 0)
     end
     if verb == 'h' or verb == 'r' or verb == 'k' or verb == 'b' then
-      -- Forgets dead owners. As a first write that frees memory, it also lets the
-      -- rest of the script write on a server that is full.
-      call('ZREMRANGEBYSCORE', key, -now, '-1e12')
+      -- As a first write that frees memory, this also lets the rest of the script
+      -- write on a server that is full.
+      forgetOwners(key)
     end
     score = tonumber(score)
     if claims then return claim(verb, key, ticket, ms, followers, score, broken, counted) end
@@ -194,7 +199,9 @@ local function sets(stamp)
     end
     if not advance(key) then
       call('DEL', key)
-    elseif verb == 'k' or verb == 'b' then -- either can bring the end of the key nearer
+    elseif verb == 'x' and held and select(2, parse(ticket)) == 1 then
+      call('PEXPIRE', key, LIVENESS) -- only waiters are left, and they may be dead
+    elseif held or verb == 'b' then -- the end of the key may have come nearer
       local last = call('ZREVRANGEBYSCORE', key, '(1e15', '1e12', 'WITHSCORES', 'LIMIT', '0', '1')[2]
       call('PEXPIREAT', key, math.max(last + 1, -(select(2, first(key, '(-1e15', '-1e12')) or 0)))
     end

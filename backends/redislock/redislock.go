@@ -28,6 +28,7 @@ type Backend struct {
 	ownsClient bool
 	layout     layout
 	topology   topology
+	runs       runs
 	owner      string // names this Backend in its tickets, and its wake-up channel
 	epoch      time.Time
 	process    string // " <pid> <host>", the end of each ticket
