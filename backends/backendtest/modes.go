@@ -106,7 +106,7 @@ func maxHolders(w *world) {
 	for _, p := range ps {
 		holders = append(holders, p.hold(w.key, three))
 	}
-	waiters := w.lineUp(3, ps, three, three, three)
+	waiters := w.lineUp(3, w.openMany(3), three, three, three) // a holder's own process could pass them by in its turn
 	// Any holder's leaving lets the next in, not only the first's or the last's.
 	for i, leaver := range []int{1, 0, 2} {
 		waiters[i].staysOut()

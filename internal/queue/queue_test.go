@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,9 +28,10 @@ var (
 // remote gives memlock what a server has: leases, turns and ways to fail.
 type remote struct {
 	*memlock.Backend
-	spare  int32
-	age    atomic.Int64 // of a lease when it arrives
-	silent atomic.Bool
+	spare     int32
+	roundTrip time.Duration
+	age       atomic.Int64 // of a lease when it arrives
+	silent    atomic.Bool
 
 	failRenewals, failReleases atomic.Int32
 	claims, renewals           atomic.Int32
@@ -40,7 +43,7 @@ type relay struct {
 }
 
 func (r relay) Granted(g driver.Grant) {
-	g.Token, g.SpareTokens, g.RoundTrip = g.Token<<12, r.remote.spare, 100*time.Microsecond
+	g.Token, g.SpareTokens, g.RoundTrip = g.Token<<12, r.remote.spare, r.remote.roundTrip
 	g.Lease = driver.Lease{Start: time.Now().Add(-time.Duration(r.remote.age.Load())), TTL: ttl}
 	r.Listener.Granted(g)
 }
@@ -107,7 +110,7 @@ func mustEnter(t *testing.T, table *queue.Table, mode queue.Mode) *caller {
 func inBubble(t *testing.T, test func(t *testing.T, store *remote, a, b *queue.Table)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		store, quiet := &remote{Backend: memlock.New(), spare: 4095}, slog.New(slog.DiscardHandler)
+		store, quiet := &remote{Backend: memlock.New(), spare: 4095, roundTrip: 100 * time.Microsecond}, slog.New(slog.DiscardHandler)
 		test(t, store, queue.New(store, quiet, 1<<16), queue.New(store, quiet, 1<<16))
 	})
 }
@@ -141,6 +144,26 @@ func TestProcessesTakeTurnsWithRisingTokens(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTurnsGrowSlowlyOnASlowLink(t *testing.T) {
+	inBubble(t, func(t *testing.T, store *remote, a, _ *queue.Table) {
+		store.roundTrip = time.Millisecond
+		turns := map[int64]int{} // how many entered on each ticket
+		var callers sync.WaitGroup
+		for range 200 {
+			callers.Go(func() {
+				c := mustEnter(t, a, exclusive)
+				turns[c.Token()>>12]++
+				time.Sleep(time.Millisecond)
+				c.leave()
+			})
+		}
+		callers.Wait()
+		if first, longest := turns[slices.Min(slices.Collect(maps.Keys(turns)))], slices.Max(slices.Collect(maps.Values(turns))); first != 10 || longest != 32 {
+			t.Errorf("the first turn was %d ms, and the longest %d ms", first, longest)
+		}
+	})
 }
 
 func TestReadersAfterTheTurnQueueBehindAWriter(t *testing.T) {

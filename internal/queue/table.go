@@ -97,6 +97,7 @@ type shard struct {
 
 	mu sync.Mutex
 	keeper
+	turn    time.Duration // the length of the latest
 	queues  map[string]*queue
 	active  int           // holds that have entered, and tickets whose release is unanswered
 	drained chan struct{} // made by shut, closed when nothing is active

@@ -126,7 +126,10 @@ func (t *ticket) Granted(g driver.Grant) {
 	t.token, t.spare, t.pace = g.Token, g.SpareTokens, g.TokenPace
 	t.grantedAt, t.turnEnd = now, now
 	if g.RoundTrip > 0 {
-		t.turnEnd += min(max(turnRoundTrips*g.RoundTrip, minTurn), maxTurn)
+		// It grows slowly, since one slow answer is a busy machine and not a slow link.
+		s := l.shard
+		s.turn = max(min(turnRoundTrips*g.RoundTrip, s.turn+s.turn/4, maxTurn), minTurn)
+		t.turnEnd += s.turn
 	}
 	if t.extend(g.Lease, now); t.ttl > 0 {
 		t.turnEnd = min(t.turnEnd, t.deadline-t.ttl/2) // a lease near its end is not handed on
