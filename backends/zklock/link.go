@@ -2,6 +2,7 @@ package zklock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -16,15 +17,16 @@ import (
 // callback. Left alone, a Conn whose session has expired opens another and runs
 // its queued requests there. A link never lets it, so a Conn is one session.
 //
-// Only the Conn's own goroutine touches next and socket.
+// Only the Conn's own goroutine touches next, silences and socket.
 type link struct {
 	session *session
 	ctx     context.Context
 	stop    context.CancelFunc
 	parked  chan struct{} // signalled when the Conn has noticed stop
 
-	next   int
-	socket *socket
+	next     int
+	silences int // dials that got no greeting, since the last that did
+	socket   *socket
 }
 
 // connect starts a Conn. The function that it returns closes the Conn, and with
@@ -84,7 +86,8 @@ func (*link) Printf(string, ...any) {}
 
 func (l *link) dial(network, address string, _ time.Duration) (net.Conn, error) {
 	// A silent host must leave time to try another, and a slow one must get there in the end.
-	patience := max(l.session.timeout()/4, time.Second) * time.Duration(min(1+l.session.failedRounds(), 4))
+	// Refusals do not count: a server that is starting may accept a connection and forget it.
+	patience := max(l.session.timeout()/4, time.Second) * time.Duration(min(1+l.silences/l.Len(), 4))
 	k := &socket{address: address, dialed: time.Now()}
 	k.ctx, k.drop = context.WithCancelCause(l.ctx)
 	k.greeting = time.AfterFunc(patience, func() { k.drop(errSilent) })
@@ -100,7 +103,12 @@ func (l *link) dial(network, address string, _ time.Duration) (net.Conn, error) 
 func (l *link) hangUp(why error) {
 	k := l.socket
 	k.greeting.Stop()
-	if k.drop(why); l.ctx.Err() == nil {
+	if k.drop(why); k.timeout != 0 {
+		l.silences = 0
+	} else if errors.Is(context.Cause(k.ctx), errSilent) {
+		l.silences++
+	}
+	if l.ctx.Err() == nil {
 		l.session.disconnected(fmt.Errorf("%s: %w", k.address, context.Cause(k.ctx)))
 	}
 }
