@@ -56,7 +56,7 @@ func inProcesses(s settings) starter {
 		if err != nil {
 			return "", nil, err
 		}
-		child := exec.CommandContext(ctx, self, "-instance") //nolint:gosec // this very program
+		child := exec.CommandContext(ctx, self, "-instance") // this very program
 		child.Stderr = os.Stderr
 		stdin, inErr := child.StdinPipe()
 		stdout, outErr := child.StdoutPipe()

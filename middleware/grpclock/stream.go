@@ -15,7 +15,7 @@ import (
 // stream is a ServerStream under a lock.
 type stream struct {
 	grpc.ServerStream
-	ctx     context.Context //nolint:containedctx // as grpc.ServerStream requires
+	ctx     context.Context // as grpc.ServerStream requires
 	request any             // received to make the key, and not yet given to the handler
 }
 

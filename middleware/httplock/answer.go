@@ -25,7 +25,7 @@ const maxHeld = 1 << 20
 // An answer is never reused: what a handler's goroutine wrote late would go to
 // another client.
 type answer struct {
-	ctx    context.Context //nolint:containedctx // a ResponseWriter's methods take none
+	ctx    context.Context // a ResponseWriter's methods take none
 	client http.ResponseWriter
 
 	outerHeader http.Header // as middleware outside the guard left it
