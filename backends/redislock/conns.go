@@ -27,7 +27,6 @@ type conn struct {
 // conns are a master's pinned connections.
 type conns struct {
 	master  *master
-	source  *redis.Client
 	most    int
 	failing atomic.Bool // the last new connection was of no use
 
@@ -39,8 +38,7 @@ type conns struct {
 const idleLimit = 3 * samplePeriod
 
 func newConns(m *master) *conns {
-	// A lent client may ignore contexts and have no time-outs, so it is given ours.
-	return &conns{master: m, source: m.client.WithTimeout(m.timeout), most: m.client.Options().PoolSize / 2}
+	return &conns{master: m, most: m.client.Options().PoolSize / 2}
 }
 
 func (p *conns) get() (c *conn, reused bool, err error) {
@@ -58,9 +56,9 @@ func (p *conns) get() (c *conn, reused bool, err error) {
 	if p.failing.Load() {
 		// The pool would hand back for ever a sound connection to a master that
 		// has become a replica. This kind is closed, so the next one dials.
-		c.Conn = p.source.EphemeralConn()
+		c.Conn = m.timedClient().EphemeralConn()
 	} else {
-		c.Conn = p.source.Conn()
+		c.Conn = m.timedClient().Conn()
 	}
 	err = p.examine(c)
 	if p.failing.Store(err != nil); err != nil {
@@ -147,7 +145,7 @@ func (p *conns) examine(c *conn) error {
 
 // sample keeps the knowledge of the server fresh.
 func (p *conns) sample() {
-	lifetime := p.source.Options().ConnMaxLifetime // only the pool can apply it
+	lifetime := p.master.client.Options().ConnMaxLifetime // only the pool can apply it
 	p.drop(func(c *conn) bool {
 		return time.Since(c.usedAt) > idleLimit || lifetime > 0 && time.Since(c.pinnedAt) > lifetime
 	})

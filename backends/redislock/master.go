@@ -60,6 +60,11 @@ func (m *master) close() {
 	m.conns.dropIdle()
 }
 
+// timedClient returns the client with our time-outs: a lent one may ignore contexts
+// and have none. Each Conn needs a copy of its own, since go-redis has them write
+// their client's options during the handshake, each under another mutex.
+func (m *master) timedClient() *redis.Client { return m.client.WithTimeout(m.timeout) }
+
 func (m *master) masterOf(context.Context, string) (*redis.Client, error) { return m.client, nil }
 
 func (m *master) forEachMaster(ctx context.Context, fn func(context.Context, *master) error) error {

@@ -178,3 +178,16 @@ func TestOpenOnASilentServerEndsWithItsContext(t *testing.T) {
 		}
 	}
 }
+
+// Only the race detector can fail this test.
+func TestLentClientsFirstConnectionsDoNotRace(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t)
+	link := proxy.New(t, server.Addr())
+	link.DelayReplies(5 * time.Millisecond) // so that the handshakes overlap
+	for range 20 {
+		p := lend(t, redis.NewClient(&redis.Options{Addr: link.Addr()}))
+		must(t, p.enter(job))
+		must(t, p.backend.Close())
+	}
+}

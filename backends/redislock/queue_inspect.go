@@ -121,7 +121,7 @@ func (l *queueLayout) list(ctx context.Context, prefix string) ([]string, error)
 	var mu sync.Mutex
 	var locks []string
 	err := l.backend.topology.forEachMaster(ctx, func(ctx context.Context, m *master) error {
-		scan := m.conns.source.Scan(ctx, 0, pattern, scanStep).Iterator()
+		scan := m.timedClient().Scan(ctx, 0, pattern, scanStep).Iterator()
 		for key := range scan.Vals(ctx) {
 			if lock, err := url.PathUnescape(key[len(l.keysPrefix) : len(key)-1]); err == nil && lock != "" {
 				mu.Lock()
