@@ -35,8 +35,15 @@ func StartZooKeeper(opts ...Option) (*ZooKeeper, error) {
 			return nil, err
 		}
 		z.answers = func() error {
-			_, err := z.Mode()
-			return err
+			if _, err := z.Mode(); err != nil {
+				return err
+			}
+			// The TLS port is opened after the plain one has begun to serve.
+			conn, err := net.DialTimeout("tcp", z.Addr(), time.Second)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
 		}
 		return z, z.Restart()
 	})
