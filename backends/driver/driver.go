@@ -8,7 +8,8 @@
 // the semaphore.
 //
 // A backend stores queues and nothing more. Local queueing, deadlines, retries,
-// the renewal schedule, loss timers, re-entry and sets belong to the Locker.
+// the renewal schedule, loss timers, re-entry and sets belong to the Locker. A
+// store that lacks a feature says so in its [Traits].
 package driver
 
 import (

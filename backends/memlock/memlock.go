@@ -33,6 +33,9 @@ func New() *Backend {
 	return &Backend{process: driver.ThisProcess(), locks: map[string]*lock{}}
 }
 
+// Traits implements driver.Describer.
+func (b *Backend) Traits() driver.Traits { return driver.Traits{InProcess: true} }
+
 // Claim implements driver.Backend.
 func (b *Backend) Claim(t *driver.Ticket) {
 	b.mu.Lock()
