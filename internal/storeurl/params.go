@@ -1,12 +1,9 @@
 package storeurl
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -37,35 +34,6 @@ func (u *URL) TakeDuration(name string, fallback time.Duration) time.Duration {
 		return fallback
 	}
 	return d
-}
-
-// TakeTLS removes tls_ca, tls_cert and tls_key, which name PEM files. Unless the
-// scheme is secure it returns nil, and those parameters are an error.
-func (u *URL) TakeTLS(secure bool) *tls.Config {
-	ca, cert, key := u.Take("tls_ca"), u.Take("tls_cert"), u.Take("tls_key")
-	if !secure {
-		if ca+cert+key != "" {
-			u.Reject("tls_ca, tls_cert or tls_key", fmt.Errorf("%s:// does not use TLS", u.Scheme))
-		}
-		return nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if ca != "" {
-		config.RootCAs = x509.NewCertPool()
-		if pem, err := os.ReadFile(ca); err != nil { // the operator names the file
-			u.Reject("tls_ca", err)
-		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
-			u.Reject("tls_ca", fmt.Errorf("%q holds no PEM certificate", ca))
-		}
-	}
-	if cert+key != "" {
-		pair, err := tls.LoadX509KeyPair(cert, key)
-		if err != nil {
-			u.Reject("tls_cert or tls_key", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config
 }
 
 // Reject notes why a parameter's value is bad, for Err and Finish to report.
