@@ -19,14 +19,14 @@ lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run --allow-parallel-runners --build-tags interop $(PACKAGES)
 
 bench: servers
-	go run ./bench $(ARGS)
+	go run ./lab/bench $(ARGS)
 
 chaos: servers
-	go run ./chaos $(ARGS)
+	go run ./lab/chaos $(ARGS)
 
 interop: servers
 	@scripts/require.sh cc jdk maven
-	DISTLOCK_REQUIRE_SERVERS=1 go test -race -tags interop $(ARGS) ./interop/...
+	DISTLOCK_REQUIRE_SERVERS=1 go test -race -tags interop $(ARGS) ./lab/interop/...
 
 servers:
 	@scripts/require.sh redis zookeeper

@@ -1,11 +1,11 @@
 // Command bench measures distlock beside other lock libraries, on servers that
 // it starts itself, and says which targets are met.
 //
-//	go run ./bench                        everything
-//	go run ./bench -list                  the rows and the contenders
-//	go run ./bench -rows '^hot$' -java=false
-//	go run ./bench -rows '^new$' -contenders distlock -cpuprofile cpu.prof
-//	go run ./bench -write                 also rewrites docs/performance.md and .svg
+//	go run ./lab/bench                        everything
+//	go run ./lab/bench -list                  the rows and the contenders
+//	go run ./lab/bench -rows '^hot$' -java=false
+//	go run ./lab/bench -rows '^new$' -contenders distlock -cpuprofile cpu.prof
+//	go run ./lab/bench -write                 also rewrites docs/performance.md and .svg
 //
 // The workloads are in rows.go and costs.go, and the peers in contenders.go.
 // Exclusion is checked in every run. The command fails if distlock admits a
