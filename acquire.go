@@ -113,10 +113,10 @@ func (k *Lock) try(ctx context.Context, run []part, r request) (taken int, err e
 
 func (k *Lock) join(p *part, r request, try bool) {
 	if p.outer == nil {
-		k.locker.table.Join(&p.Hold, (*owner)(k), p.name, r.mode(), try)
+		k.locker.table.Join(&p.Hold, (*owner)(k), p.name, r.mode(p.limit), try)
 		return
 	}
-	name, mode := p.gate(r.limit)
+	name, mode := p.gate()
 	k.locker.gates().Join(&p.Hold, (*owner)(k), name, mode, try)
 }
 

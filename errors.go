@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/queue"
 )
 
@@ -18,6 +19,15 @@ var (
 	ErrUnavailable = errors.New("distlock: backend is unavailable")
 	// ErrInvalidKey says that the key could not be made.
 	ErrInvalidKey = errors.New("distlock: invalid key")
+)
+
+// These errors are matched beside ErrUnavailable, when trying again will not help.
+var (
+	// ErrRefused says that the store turned the call down, as for a missing
+	// permission. An operator has to mend it.
+	ErrRefused = errors.New("distlock: backend refused the call")
+	// ErrShutdown says that the Locker is shut down, or that its Backend is closed.
+	ErrShutdown = errors.New("distlock: the Locker is shut down")
 )
 
 // These errors are mistakes in the program. The call that made the mistake did
@@ -55,8 +65,26 @@ func refusal(ctx context.Context, lock string, why error) error {
 	case errors.Is(why, errors.ErrUnsupported):
 		return fmt.Errorf("%w: %.200q: %w", ErrInvalidOption, lock, why)
 	}
-	return describe(ErrUnavailable, lock, why)
+	return unavailable(lock, why)
 }
+
+// unavailable makes an ErrUnavailable, and marks one that will not pass.
+func unavailable(lock string, why error) error {
+	err := describe(ErrUnavailable, lock, why)
+	switch {
+	case errors.Is(why, queue.ErrShutdown), errors.Is(why, driver.ErrClosed):
+		return lastingError{err, ErrShutdown}
+	case errors.Is(why, driver.ErrRefused):
+		return lastingError{err, ErrRefused}
+	}
+	return err
+}
+
+// lastingError is an ErrUnavailable that also matches ErrRefused or ErrShutdown.
+type lastingError struct{ err, kind error }
+
+func (e lastingError) Error() string   { return e.err.Error() }
+func (e lastingError) Unwrap() []error { return []error{e.err, e.kind} }
 
 // refusals are the errors that invite a caller to try again, or to blame its input.
 func refusals() []error { return []error{ErrBusy, ErrUnavailable, ErrInvalidKey} }
@@ -64,7 +92,7 @@ func refusals() []error { return []error{ErrBusy, ErrUnavailable, ErrInvalidKey}
 // result combines the error of a function that ran with the loss of its lock.
 func result(err, loss error) error {
 	if err != nil && slices.ContainsFunc(refusals(), func(refusal error) bool { return errors.Is(err, refusal) }) {
-		err = nestedRefusalError{err}
+		err = &NestedError{Refusal: err}
 	}
 	switch {
 	case loss == nil || errors.Is(err, ErrLost):
@@ -75,13 +103,30 @@ func result(err, loss error) error {
 	return fmt.Errorf("%w: %w", loss, err)
 }
 
-// nestedRefusalError is a function's own error, which no longer claims that the
-// function did not run. A caller who retried on that would run it twice.
-type nestedRefusalError struct{ err error }
+// NestedError says that a call's function ran, and returned the refusal of a call
+// that it made itself. A caller who retried on that refusal would run the function
+// twice. So a NestedError does not match ErrBusy, ErrUnavailable, ErrInvalidKey,
+// ErrRefused or ErrShutdown. It matches whatever else the function's error does.
+type NestedError struct {
+	// Refusal is the function's error as it was returned, and still matches them.
+	Refusal error
+}
 
-func (e nestedRefusalError) Error() string      { return e.err.Error() }
-func (e nestedRefusalError) As(target any) bool { return errors.As(e.err, target) }
+// Error returns the text of the function's error.
+func (e NestedError) Error() string { return e.Refusal.Error() }
 
-func (e nestedRefusalError) Is(target error) bool {
-	return !slices.Contains(refusals(), target) && errors.Is(e.err, target)
+// Is lets errors.Is see all of the function's error but the refusal.
+func (e NestedError) Is(target error) bool {
+	hidden := append(refusals(), ErrRefused, ErrShutdown)
+	return !slices.Contains(hidden, target) && errors.Is(e.Refusal, target)
+}
+
+// As lets errors.As find the types in the function's error, and find e both as a
+// NestedError and as a pointer to one.
+func (e NestedError) As(target any) bool {
+	if value, ok := target.(*NestedError); ok {
+		*value = e
+		return true
+	}
+	return errors.As(e.Refusal, target)
 }

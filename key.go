@@ -17,9 +17,10 @@ type Scope string
 
 // Key names one lock or a set of them. A Key that could not be made carries the
 // reason, and any call with it fails with ErrInvalidKey. Two valid Keys are ==
-// when they name the same locks.
+// when they name the same locks in the same modes.
 type Key struct {
 	names string // sorted, distinct, and joined by separator
+	modes packedModes
 	err   error
 }
 
@@ -83,7 +84,8 @@ func Name(name string) Key {
 }
 
 // All returns the set of the keys' locks, which a call takes all or none. Their
-// order and any duplicates do not matter.
+// order does not matter. Each lock keeps its mode, and one that is named twice
+// takes the stricter.
 func All(keys ...Key) Key {
 	if len(keys) > keyenc.MaxKeys {
 		return InvalidKey(errLargeSet)
@@ -102,7 +104,7 @@ func All(keys ...Key) Key {
 	case len(names) > keyenc.MaxKeys:
 		return InvalidKey(errLargeSet)
 	}
-	return Key{names: strings.Join(names, separator)}
+	return Key{names: strings.Join(names, separator), modes: mergeModes(names, keys)}
 }
 
 // InvalidKey returns a Key that fails with ErrInvalidKey and the given reason.
@@ -126,7 +128,7 @@ func (k Key) Err() error {
 }
 
 // String returns the lock's name as it is stored, or a set's names with commas
-// between them.
+// between them. It leaves out their modes.
 func (k Key) String() string {
 	if k.names == "" {
 		return "(invalid key)"

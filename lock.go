@@ -26,7 +26,6 @@ type Lock struct {
 	closed bool // Release has begun
 
 	handle bool // made by Acquire, so no function's return will end it
-	limit  int32
 }
 
 // part is one lock of a Lock's set.
@@ -34,12 +33,13 @@ type part struct {
 	queue.Hold
 	name  string
 	outer *Lock // the Lock that it re-enters, if any; Hold is then on a gate
+	limit int32
 }
 
 var errLeaseOver = errors.New("the time given to Lease has passed")
 
-func (l *Locker) newLock(ctx context.Context, key Key, limit int32, handle bool) *Lock {
-	k := &Lock{locker: l, parent: innermost(ctx), limit: limit, handle: handle}
+func (l *Locker) newLock(ctx context.Context, key Key, callLimit int32, handle bool) *Lock {
+	k := &Lock{locker: l, parent: innermost(ctx), handle: handle}
 	if n := key.size(); n == 1 {
 		k.only[0].name, k.parts = key.names, k.only[:]
 	} else {
@@ -47,6 +47,9 @@ func (l *Locker) newLock(ctx context.Context, key Key, limit int32, handle bool)
 		for name := range key.locks() {
 			k.parts = append(k.parts, part{name: name})
 		}
+	}
+	for i := range k.parts {
+		k.parts[i].limit = key.modes.at(i).resolve(callLimit)
 	}
 	return k
 }

@@ -21,7 +21,7 @@ type Observer interface {
 // Event is what is known so far of one call.
 type Event struct {
 	Key  Key
-	Mode Mode
+	Mode Mode // for a set, the strictest of its locks' modes
 
 	Waited    time.Duration // from Acquired on, and for a refusal
 	Reentered bool          // from Acquired on: the context held all of Key already
@@ -57,7 +57,7 @@ func (l *Locker) watch(ctx context.Context, key Key, s settings) (context.Contex
 	if l.observer == nil {
 		return ctx, nil
 	}
-	w := &watch{observer: l.observer, event: Event{Key: key, Mode: Mode(s.limit)}, since: time.Now()}
+	w := &watch{observer: l.observer, event: Event{Key: key, Mode: Mode(key.strictest(s.limit))}, since: time.Now()}
 	w.ctx = w.observer.Waiting(ctx, w.event)
 	return w.ctx, w
 }

@@ -41,9 +41,11 @@ func Wait(d time.Duration) Option { return Option{waitOption, int64(d)} }
 func Fair() Option { return Option{kind: fairOption} }
 
 // Shared takes a read lock: shared holders run together, and exclude all others.
+// It applies to the keys that have no mode of their own; see Key.Shared.
 func Shared() Option { return Option{kind: sharedOption} }
 
-// MaxHolders makes the lock a semaphore that up to n callers hold at once.
+// MaxHolders makes the lock a semaphore that up to n callers hold at once. It
+// applies to the keys that have no mode of their own; see Key.MaxHolders.
 func MaxHolders(n int) Option { return Option{maxHoldersOption, int64(n)} }
 
 // Lease gives the lock up after d, even if the function is still running. Its
@@ -82,10 +84,7 @@ func resolve(defaultWait time.Duration, opts []Option) (settings, error) {
 		case sharedOption:
 			s.limit, shared = driver.Unlimited, true
 		case maxHoldersOption:
-			if o.value < 1 || o.value >= driver.Unlimited {
-				return s, invalidOption("MaxHolders(%d) must be from 1 to %d", o.value, driver.Unlimited-1)
-			}
-			s.limit, semaphore = int32(o.value), true
+			s.limit, semaphore, err = int32(o.value), true, checkMaxHolders(o.value)
 		case leaseOption:
 			s.lease, err = d, checkHold("Lease", d)
 		case holdAtLeastOption:
@@ -124,12 +123,19 @@ func checkHold(option string, d time.Duration) error {
 	return checkWait(option, d)
 }
 
+func checkMaxHolders(n int64) error {
+	if n < 1 || n >= driver.Unlimited {
+		return invalidOption("MaxHolders(%d) must be from 1 to %d", n, driver.Unlimited-1)
+	}
+	return nil
+}
+
 func invalidOption(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalidOption, fmt.Sprintf(format, args...))
 }
 
-func (s settings) mode() queue.Mode {
-	mode := queue.Mode{Limit: s.limit, Fair: s.fair, MinHold: s.holdAtLeast}
+func (s settings) mode(limit int32) queue.Mode {
+	mode := queue.Mode{Limit: limit, Fair: s.fair, MinHold: s.holdAtLeast}
 	if s.lease > 0 {
 		// A timer ends the hold on time. The store's lease only frees the lock of
 		// a holder that died, and whole seconds let similar callers share turns.

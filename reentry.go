@@ -36,8 +36,11 @@ func (k *Lock) reenter() error {
 				p.outer = outer
 			}
 		}
-		if p.outer != nil && k.limit < p.outer.limit {
-			why := fmt.Errorf("the context holds it as %v, and the call asks for %v", driver.Mode(p.outer.limit), driver.Mode(k.limit))
+		if p.outer == nil {
+			continue
+		}
+		if held := p.outer.part(p.name).limit; p.limit < held {
+			why := fmt.Errorf("the context holds it as %v, and the call asks for %v", Mode(held), Mode(p.limit))
 			return describe(ErrUpgrade, p.name, why)
 		}
 	}
@@ -72,8 +75,9 @@ func (k *Lock) checkOuter() {
 }
 
 // gate returns the name and mode of the in-memory lock for a re-entering part.
-func (p *part) gate(limit int32) (string, queue.Mode) {
-	if p.outer.limit > 1 && limit != driver.Unlimited {
+func (p *part) gate() (string, queue.Mode) {
+	limit := p.limit
+	if p.outer.part(p.name).limit > 1 && limit != driver.Unlimited {
 		limit = 1 // one permit of a semaphore covers one nested call at a time
 	}
 	return strconv.FormatUint(p.outer.nested.gate, 36) + ":" + p.name, queue.Mode{Limit: limit}
