@@ -1,22 +1,23 @@
-// Package proxy puts a faulty TCP link between a client and a test server. It
-// runs Toxiproxy in this process.
+// Package proxy puts a faulty TCP link between a client and a test server.
 //
 // Faults add up and last until Heal. All but Stall apply to open connections
 // and to new ones. The methods are safe for concurrent use.
+//
+// It uses only the standard library: whatever the stores' tests import ends up
+// in the go.sum of every program that uses distlock.
 package proxy
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
-
-	toxiproxy "github.com/Shopify/toxiproxy/v2"
-	"github.com/Shopify/toxiproxy/v2/stream"
-	"github.com/rs/zerolog"
 
 	"github.com/distlock/distlock/internal/testserver/port"
 )
@@ -24,27 +25,26 @@ import (
 // Proxy forwards a loopback port to one server.
 type Proxy struct {
 	port              *port.Port
+	firstUpstream     string
+	upstream          atomic.Pointer[string] // where new connections go
 	requests, replies *valve
-	closed            chan struct{}
 
-	mu   sync.Mutex
-	link *toxiproxy.Proxy
+	mu     sync.Mutex
+	hangUp func() // ends the listener and its connections; nil while the link is cut
+	closed bool
 }
 
 // Start returns a healthy proxy for the server at upstream, a host:port.
 func Start(upstream string) (*Proxy, error) {
-	listen, err := port.Reserve()
+	reserved, err := port.Reserve()
 	if err != nil {
 		return nil, err
 	}
-	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	p := &Proxy{port: listen, closed: make(chan struct{}), link: toxiproxy.NewProxy(server, upstream, listen.Addr(), upstream)}
-	var requestsErr, repliesErr error
-	p.requests, requestsErr = fitValve(p.link, stream.Upstream, p.closed)
-	p.replies, repliesErr = fitValve(p.link, stream.Downstream, p.closed)
-	if err := errors.Join(requestsErr, repliesErr, p.listen()); err != nil {
+	p := &Proxy{port: reserved, firstUpstream: upstream, requests: newValve(), replies: newValve()}
+	p.MoveTo(upstream)
+	if err := p.listen(); err != nil {
 		p.Close()
-		return nil, fmt.Errorf("proxy for %s: %w", upstream, err)
+		return nil, err
 	}
 	return p, nil
 }
@@ -63,16 +63,19 @@ func New(tb testing.TB, upstream string) *Proxy {
 // Addr returns the host:port for clients.
 func (p *Proxy) Addr() string { return p.port.Addr() }
 
-// Route returns a server's URL with the proxy's address in place of its own.
-func (p *Proxy) Route(url string) string {
-	return strings.Replace(url, p.link.Upstream, p.Addr(), 1)
-}
+// Route returns the URL of the server given to Start, with the proxy's address
+// in place of the server's.
+func (p *Proxy) Route(url string) string { return strings.Replace(url, p.firstUpstream, p.Addr(), 1) }
+
+// MoveTo sends new connections to another server and leaves the open ones where
+// they are, as HAProxy does, or a change in DNS. Heal does not undo it.
+func (p *Proxy) MoveTo(upstream string) { p.upstream.Store(&upstream) }
 
 // Cut closes every connection and refuses new ones.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.link.Stop()
+	p.cut()
 }
 
 // BlackHole discards traffic in both directions and closes nothing.
@@ -101,7 +104,7 @@ func (p *Proxy) Heal() {
 	p.replies.set(func(f *fault) { *f = fault{} })
 	if err := p.listen(); err != nil {
 		// The port is reserved, so the rig is broken and no test on it can be trusted.
-		panic(fmt.Errorf("proxy for %s: %w", p.link.Upstream, err))
+		panic(err)
 	}
 }
 
@@ -109,33 +112,60 @@ func (p *Proxy) Heal() {
 func (p *Proxy) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.isClosed() {
-		close(p.closed)
-		p.link.Stop()
-		p.port.Release()
+	p.closed = true
+	p.cut()
+	p.port.Release()
+}
+
+func (p *Proxy) cut() {
+	if p.hangUp != nil {
+		p.hangUp()
+		p.hangUp = nil
 	}
 }
 
 func (p *Proxy) listen() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.link.Enabled || p.isClosed() {
+	if p.hangUp != nil || p.closed {
 		return nil
 	}
 	// A child forked just before Cut shares the old listener until its exec.
-	err := p.link.Start()
+	listener, err := net.Listen("tcp", p.Addr())
 	for tries := 0; errors.Is(err, syscall.EADDRINUSE) && tries < 500; tries++ {
 		time.Sleep(10 * time.Millisecond)
-		err = p.link.Start()
+		listener, err = net.Listen("tcp", p.Addr())
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("proxy for %s: %w", p.firstUpstream, err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			running.Go(func() { p.serve(ctx, client) })
+		}
+	})
+	p.hangUp = func() {
+		_ = listener.Close()
+		cancel()
+		running.Wait()
+	}
+	return nil
 }
 
-func (p *Proxy) isClosed() bool {
-	select {
-	case <-p.closed:
-		return true
-	default:
-		return false
+// serve joins a client to the server until both directions have ended, or ctx has.
+func (p *Proxy) serve(ctx context.Context, client net.Conn) {
+	opened := time.Now()
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", *p.upstream.Load())
+	if err != nil {
+		_ = client.Close()
+		return
 	}
+	stop := context.AfterFunc(ctx, func() { _ = errors.Join(client.Close(), server.Close()) })
+	defer stop()
+	var directions sync.WaitGroup
+	directions.Go(func() { p.requests.carry(ctx, client, server, opened) })
+	directions.Go(func() { p.replies.carry(ctx, server, client, opened) })
+	directions.Wait()
 }

@@ -101,6 +101,23 @@ func TestCutRefusesUntilHeal(t *testing.T) {
 	_ = must(net.Dial("tcp", link.Addr())).Close()
 }
 
+func TestMoveTakesOnlyNewConnections(t *testing.T) {
+	link, oldClient, oldServer := connect(t)
+	heir := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer heir.Close()
+	link.MoveTo(heir.Addr().String())
+	link.Heal()
+
+	newClient := must(net.Dial("tcp", link.Addr()))
+	defer newClient.Close()
+	newServer := must(heir.Accept())
+	defer newServer.Close()
+	send(newClient)
+	expect(t, newServer, nil)
+	send(oldClient)
+	expect(t, oldServer, nil)
+}
+
 // TestMain's leak check is the assertion.
 func TestFaultsUnderTrafficStrandNoGoroutine(t *testing.T) {
 	for range 20 {

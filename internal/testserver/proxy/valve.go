@@ -1,22 +1,15 @@
 package proxy
 
 import (
-	"fmt"
-	"strings"
+	"bytes"
+	"context"
+	"io"
 	"sync"
 	"time"
-
-	toxiproxy "github.com/Shopify/toxiproxy/v2"
-	"github.com/Shopify/toxiproxy/v2/stream"
-	"github.com/Shopify/toxiproxy/v2/toxics"
 )
 
-// valve is a toxic that carries one direction of every connection, and whose
-// fault can be changed. Toxiproxy's own toxics have to be added and removed,
-// which can strand its goroutines when traffic is flowing.
+// valve carries one direction of every connection, with a fault that can change.
 type valve struct {
-	closed <-chan struct{}
-
 	mu      sync.Mutex
 	fault   fault
 	changed chan struct{} // closed and replaced when fault changes
@@ -28,17 +21,16 @@ type fault struct {
 	stalled time.Time // connections opened before this are held up
 }
 
-// fitValve must be called before link starts.
-func fitValve(link *toxiproxy.Proxy, direction stream.Direction, closed <-chan struct{}) (*valve, error) {
-	toxics.Register("valve", new(valve))
-	toxic, err := link.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type":"valve","stream":%q}`, direction)))
-	if err != nil {
-		return nil, err
-	}
-	v := toxic.Toxic.(*valve)
-	v.closed, v.changed = closed, make(chan struct{})
-	return v, nil
+// chunk is what one read returned.
+type chunk struct {
+	data    []byte
+	arrived time.Time
 }
+
+// backlog lets chunks be read, and so timed, while earlier ones wait.
+const backlog = 1024
+
+func newValve() *valve { return &valve{changed: make(chan struct{})} }
 
 func (v *valve) set(change func(*fault)) {
 	v.mu.Lock()
@@ -54,52 +46,65 @@ func (v *valve) get() (fault, <-chan struct{}) {
 	return v.fault, v.changed
 }
 
-// GetBufferSize lets chunks be read, and so timed, while earlier ones wait.
-func (*valve) GetBufferSize() int { return 1024 }
-
-// Pipe carries one connection's chunks until it ends or has lost one.
-func (v *valve) Pipe(stub *toxics.ToxicStub) {
-	opened := time.Now()
-	var drain sync.WaitGroup
-	defer drain.Wait()
-	defer stub.Close()
-	for chunk := range stub.Input {
-		if !v.pass(chunk, opened, stub.Output) {
-			drain.Go(func() {
-				for range stub.Input {
-				}
-			})
+// carry copies until the source ends or a chunk is lost, and then closes the
+// destination. It returns once the source has ended too.
+func (v *valve) carry(ctx context.Context, from io.Reader, to io.WriteCloser, opened time.Time) {
+	chunks := make(chan chunk, backlog)
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	helpers.Go(func() { read(from, chunks) })
+	for c := range chunks {
+		if !v.admit(ctx, c, opened) {
+			break
+		}
+		if _, err := to.Write(c.data); err != nil {
 			break
 		}
 	}
-	// A black hole swallows the end of the stream too.
-	for fault, changed := v.get(); fault.discard; fault, changed = v.get() {
-		select {
-		case <-changed:
-		case <-v.closed:
-			return
+	helpers.Go(func() {
+		for range chunks { // the sender must not notice that nobody listens
 		}
+	})
+	v.outlastDiscard(ctx)
+	_ = to.Close()
+}
+
+func read(from io.Reader, chunks chan<- chunk) {
+	defer close(chunks)
+	buffer := make([]byte, 32<<10)
+	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+		chunks <- chunk{bytes.Clone(buffer[:n]), time.Now()}
 	}
 }
 
-// pass reports whether it delivered chunk.
-func (v *valve) pass(chunk *stream.StreamChunk, opened time.Time, output chan<- *stream.StreamChunk) bool {
+// admit waits until c may pass, and reports false if it is lost instead.
+func (v *valve) admit(ctx context.Context, c chunk, opened time.Time) bool {
 	for fault, changed := v.get(); !fault.discard; fault, changed = v.get() {
-		out, due := output, (<-chan time.Time)(nil)
-		if early := fault.delay - time.Since(chunk.Timestamp); early > 0 {
-			out, due = nil, time.After(early)
-		}
-		if opened.Before(fault.stalled) {
-			out = nil
+		var due <-chan time.Time
+		if !opened.Before(fault.stalled) {
+			early := fault.delay - time.Since(c.arrived)
+			if early <= 0 {
+				return true
+			}
+			due = time.After(early)
 		}
 		select {
-		case out <- chunk:
-			return true
-		case <-v.closed:
+		case <-ctx.Done():
 			return false
 		case <-due:
 		case <-changed:
 		}
 	}
 	return false
+}
+
+// outlastDiscard waits for the end of a black hole, which swallows a close too.
+func (v *valve) outlastDiscard(ctx context.Context) {
+	for fault, changed := v.get(); fault.discard; fault, changed = v.get() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
 }
