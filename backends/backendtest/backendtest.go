@@ -3,7 +3,11 @@
 //
 // The suite works through distlock.Locker, as applications do. Each subtest is
 // named for one property, gets a store of its own, and must leave it empty.
-// Subtests run concurrently, whatever the -parallel flag says.
+// Subtests run concurrently, whatever the -parallel flag says. Those that need a
+// feature which the backend's [driver.Traits] deny are skipped.
+//
+// Promised times are checked to within half a second, not counting the time for
+// which a busy machine holds up the test or the server.
 //
 // Random choices come from one seed, which a failing subtest logs. Set
 // DISTLOCK_SEED to that number to make the same choices again.
@@ -29,12 +33,13 @@ type Harness struct {
 	NewStore func(t *testing.T) Store
 
 	// InProcess says that Open returns the same Backend every time, so that
-	// closing it closes the store.
+	// closing it closes the store. It is not needed if the Backend's Traits say so.
 	InProcess bool
 
 	// Sessions says that tickets live and die with their Backend's session. Dead
 	// waiters then block others for a lease, not 2 s, and neither Lease nor
-	// HoldAtLeast changes how long a dead holder's lock lasts.
+	// HoldAtLeast changes how long a dead holder's lock lasts. The trait
+	// of the same name is stricter: with it, HoldAtLeast outlives its process.
 	Sessions bool
 }
 
@@ -107,6 +112,6 @@ func Run(t *testing.T, h Harness) {
 	}
 	// These mostly sleep, and some watch the clock. The ones that keep the
 	// processor busy would disturb them, and so come afterwards.
-	run(12, slices.Concat(faults(), lifetimes(), guarantees(), modes(), reentry(), sets(), operations()))
+	run(12, slices.Concat(faults(), lifetimes(), guarantees(), modes(), reentry(), sets(), operations(), traits()))
 	run(2, loads())
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +38,25 @@ type neverLost struct{ driver.Listener }
 
 func (neverLost) Lost(error) {}
 
+// slowToWake tells a waiter of its grant 2.5 s late.
+type slowToWake struct {
+	driver.Listener
+	waited atomic.Bool
+}
+
+func (l *slowToWake) Waiting() {
+	l.waited.Store(true)
+	l.Listener.Waiting()
+}
+
+func (l *slowToWake) Granted(g driver.Grant) {
+	if l.waited.Load() {
+		time.AfterFunc(2500*time.Millisecond, func() { l.Listener.Granted(g) })
+	} else {
+		l.Listener.Granted(g)
+	}
+}
+
 // flaws are, by the property that must catch it, a flaw and words of the complaint.
 func flaws() map[string]flaw {
 	admitTwo := func(t *driver.Ticket) { t.Limit = max(t.Limit, 2) }
@@ -46,6 +66,7 @@ func flaws() map[string]flaw {
 		"OneHolderAtATimeWithRisingTokens": {func(t *driver.Ticket) { t.Listener = sameToken{t.Listener} }, "token 1 follows 1"},
 		"OddNamesAreDistinctLocks":         {func(t *driver.Ticket) { t.Lock = strings.ToValidUTF8(t.Lock, "?") }, "lock is busy"},
 		"CloseEndsHoldersAndWaiters":       {func(t *driver.Ticket) { t.Listener = neverLost{t.Listener} }, "want distlock: lock was lost"},
+		"WaitForeverEndsWithItsContext":    {func(t *driver.Ticket) { t.Listener = &slowToWake{Listener: t.Listener} }, "where 0s is promised"},
 		"QueueFollowsTheRule": {func(t *driver.Ticket) {
 			if t.Limit == 3 {
 				t.Limit = 4

@@ -67,7 +67,7 @@ func (c *call) waits() {
 // staysOut fails the test if the call returns within a moment.
 func (c *call) staysOut() {
 	c.world.Helper()
-	time.Sleep(moment)
+	c.world.pause(moment)
 	c.waits()
 }
 
@@ -111,7 +111,8 @@ func (p *process) findsBusy(key distlock.Key, opts ...distlock.Option) {
 func (p *process) findsFreeAfter(key distlock.Key, release func()) {
 	p.world.Helper()
 	start := time.Now()
-	if release(); time.Since(start) > allowance/2 {
+	release()
+	if time.Since(start) > allowance/2 {
 		p.start(key).passes()
 		return
 	}

@@ -13,7 +13,6 @@ func ExampleRun() {
 	// This is the body of a Test function in the backend's own package.
 	_ = func(t *testing.T) {
 		backendtest.Run(t, backendtest.Harness{
-			InProcess: true,
 			NewStore: func(*testing.T) backendtest.Store {
 				backend := memlock.New()
 				return backendtest.Store{

@@ -73,7 +73,7 @@ func abandonedLateRequest(w *world) {
 		return nil
 	})
 	a.link.Heal()
-	time.Sleep(moment)
+	w.pause(moment)
 	w.within(lease/3, b.start(w.key).passes)
 }
 
@@ -102,6 +102,7 @@ func cutOffHolder(w *world) {
 }
 
 func deadPermit(w *world) {
+	w.needsModes()
 	a, b, two := w.openFaulty(shortLease), w.open(), distlock.MaxHolders(2)
 	alive, dead := b.hold(w.key, two), a.hold(w.key, two)
 	a.link.Cut()
@@ -131,7 +132,7 @@ func deadWaiters(w *world) {
 	a, b := w.openFaulty(lease), w.open()
 	lock := w.open().hold(w.key)
 	for range dead {
-		a.start(w.key, distlock.Fair())
+		a.start(w.key, w.ifModes(distlock.Fair()))
 	}
 	w.awaitQueue(w.key, 1, dead)
 	live := b.start(w.key)
@@ -154,7 +155,7 @@ func unansweringServer(w *world, fail func(Link)) {
 		for _, c := range []*call{
 			a.start(scope.Key(1), distlock.Wait(0)),
 			a.start(scope.Key(2), distlock.Wait(wait)),
-			a.start(distlock.All(numbered(20)...), distlock.Wait(wait), distlock.Shared()),
+			a.start(distlock.All(numbered(20)...), distlock.Wait(wait), w.ifModes(distlock.Shared())),
 			queued, // it last heard "busy", which is no longer known
 		} {
 			c.ends(distlock.ErrUnavailable)
@@ -234,7 +235,7 @@ func lostWakeUp(w *world) {
 		w.awaitQueue(w.key, 1, 1)
 		fail(a.link)
 		w.must(lock.Release())
-		time.Sleep(moment)
+		w.pause(moment)
 		a.link.Heal()
 		w.within(reconnection, waiter.passes)
 	}

@@ -105,7 +105,7 @@ func waitRunsOut(w *world) {
 func waitForever(w *world) {
 	a, b := w.open(), w.open()
 	lock := a.hold(w.key)
-	quitter, stayer := b.start(w.key, distlock.Fair()), b.start(w.key)
+	quitter, stayer := b.start(w.key, w.ifModes(distlock.Fair())), b.start(w.key)
 	w.awaitQueue(w.key, 1, 2)
 	quitter.cancel()
 	w.within(0, func() { quitter.ends(context.Canceled) })
@@ -136,7 +136,8 @@ func wokenWaiterCancels(w *world) {
 
 		time.AfterFunc(time.Duration(random.IntN(2000))*time.Microsecond, first.cancel)
 		w.must(lock.Release())
-		if <-first.done; first.err == nil {
+		<-first.done
+		if first.err == nil {
 			first.passes()
 		}
 		w.within(time.Second, second.passes)
@@ -144,6 +145,7 @@ func wokenWaiterCancels(w *world) {
 }
 
 func tokensRiseAcrossIdleness(w *world) {
+	w.needsTokens()
 	var last int64
 	for range 3 {
 		token := w.open().visit(w.key)
@@ -170,6 +172,7 @@ func nestedRefusal(w *world) {
 }
 
 func maxWaiters(w *world) {
+	w.needsModes()
 	a, b := w.open(), w.open(distlock.MaxWaiters(2))
 	lock := a.hold(w.key)
 	waiters := []*call{b.start(w.key, distlock.Shared()), b.start(w.key, distlock.Shared())}
@@ -201,5 +204,7 @@ func oddNames(w *world) {
 		b.findsBusy(key)
 		w.awaitQueue(key, 1, 0)
 	}
-	w.awaitList("", keys...)
+	if !w.NoInspection {
+		w.awaitList("", keys...)
+	}
 }

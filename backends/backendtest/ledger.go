@@ -45,7 +45,7 @@ func (l *ledger) do(ctx context.Context, p *process, keys []distlock.Key, limit 
 			if slices.Contains(keys[:i], key) {
 				continue
 			}
-			token, err := distlock.Token(ctx, key)
+			token, err := l.world.tokenOf(ctx, key)
 			if err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func (l *ledger) enter(key distlock.Key, v *visit) (leave func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.inside[key] = append(l.inside[key], v)
-	if holders, limit := census(l.inside[key]); holders > limit {
+	if holders, limit := countHolders(l.inside[key]); holders > limit {
 		l.world.Errorf("%v has %d holders, and one of them tolerates %d", key, holders, limit)
 	}
 	if v.limit == 1 && v.token != 0 {
@@ -76,8 +76,8 @@ func (l *ledger) enter(key distlock.Key, v *visit) (leave func()) {
 	}
 }
 
-// census counts the readers of one process once, as they may share a ticket.
-func census(visits []*visit) (holders, limit int) {
+// countHolders counts the readers of one process once, as they may share a ticket.
+func countHolders(visits []*visit) (holders, limit int) {
 	limit = driver.Unlimited
 	reading := map[*process]bool{}
 	for _, v := range visits {

@@ -73,7 +73,7 @@ func holdAtLeastIsNoLimit(w *world) {
 }
 
 func holdAtLeastOutlivesProcess(w *world) {
-	if w.InProcess || w.Sessions {
+	if w.InProcess || w.harness.Sessions {
 		w.Skip("this store's locks end with their Backend")
 	}
 	const least = 2 * time.Second

@@ -68,13 +68,16 @@ func (c caller) impatiently(d time.Duration, do func(context.Context) error) err
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 // anyLimit is exclusive half of the time.
-func anyLimit(random *rand.Rand) int {
+func (w *world) anyLimit(random *rand.Rand) int {
+	if w.NoModes {
+		return 1
+	}
 	return pick(random, 1, 1, 1, 1, 2, 3, driver.Unlimited, driver.Unlimited)
 }
 
 // anyOrder is Fair or the default. The zero Option changes nothing.
-func anyOrder(random *rand.Rand) distlock.Option {
-	return pick(random, distlock.Fair(), distlock.Option{})
+func (w *world) anyOrder(random *rand.Rand) distlock.Option {
+	return pick(random, w.ifModes(distlock.Fair()), distlock.Option{})
 }
 
 func manyKeys(w *world) {
@@ -97,13 +100,14 @@ func mixedModes(w *world) {
 		if c.IntN(50) == 0 { // seldom, since waiters may learn of a kept lock's end only by polling
 			least = distlock.HoldAtLeast(2 * time.Millisecond)
 		}
-		return book.do(w.ctx, c.process, keys[c.IntN(2):], anyLimit(c.Rand), c.dawdle, anyOrder(c.Rand), lease, least)
+		return book.do(w.ctx, c.process, keys[c.IntN(2):], w.anyLimit(c.Rand), c.dawdle, w.anyOrder(c.Rand), lease, least)
 	})
 }
 
 // A crowd keeps the lock in use without a gap, and a lone caller in another
 // process, and one in the crowd's own, must still get in.
 func noStarvation(w *world) {
+	w.needsModes()
 	a, b := w.open(), w.open()
 	for _, hogs := range []int{1, 3, driver.Unlimited} {
 		ctx, stop := context.WithCancel(w.ctx)
@@ -185,7 +189,7 @@ func cancelsAndPanics(w *world) {
 		}()
 		work := pick(c.Rand, c.dawdle, runtime.Gosched, func() { panic(deliberate) })
 		return c.impatiently(pick(c.Rand, time.Millisecond, 10*time.Millisecond, 50*time.Millisecond), func(ctx context.Context) error {
-			return book.do(ctx, c.process, []distlock.Key{pick(c.Rand, keys...)}, anyLimit(c.Rand), work, anyOrder(c.Rand))
+			return book.do(ctx, c.process, []distlock.Key{pick(c.Rand, keys...)}, w.anyLimit(c.Rand), work, w.anyOrder(c.Rand))
 		})
 	})
 }

@@ -37,6 +37,7 @@ func (m model) wouldShareTicket(p *place) bool {
 // followsTheModel makes random moves, and after each waits for the store and
 // every caller to be where the model is.
 func followsTheModel(w *world) {
+	w.needsModes()
 	const moves, longest = 300, 10
 	ps, random := w.openMany(3), w.random(0)
 	var queue model
@@ -51,7 +52,7 @@ func followsTheModel(w *world) {
 			}
 			queue = slices.Delete(queue, i, i+1)
 		} else {
-			p := &place{by: pick(random, ps...), limit: pick(random, 1, 2, 3, 4, anyLimit(random), anyLimit(random))}
+			p := &place{by: pick(random, ps...), limit: pick(random, 1, 2, 3, 4, w.anyLimit(random), w.anyLimit(random))}
 			p.fair = random.IntN(2) == 0 || queue.wouldShareTicket(p)
 			queue = queue.arrive(w, p, random.IntN(4) == 0)
 		}

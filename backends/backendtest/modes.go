@@ -49,18 +49,21 @@ func (w *world) inOrder(lock *distlock.Lock, calls []*call) {
 }
 
 func fairOrder(w *world) {
+	w.needsModes()
 	ps, fair := w.openMany(3), distlock.Fair()
 	lock := ps[0].hold(w.key, fair)
 	w.inOrder(lock, w.lineUp(1, ps, fair, fair, fair, fair, fair, fair, fair, fair, fair))
 }
 
 func fairMixesWithDefault(w *world) {
+	w.needsModes()
 	ps := w.openMany(3)
 	lock := w.open().hold(w.key)
 	w.inOrder(lock, w.lineUp(1, ps, exclusive(), distlock.Fair(), exclusive(), distlock.Fair(), exclusive()))
 }
 
 func readersRunTogether(w *world) {
+	w.needsModes()
 	a, b := w.open(), w.open()
 	var readers []*distlock.Lock
 	for _, p := range []*process{a, b, a, b} {
@@ -77,6 +80,7 @@ func readersRunTogether(w *world) {
 }
 
 func writerHoldsBackReaders(w *world) {
+	w.needsModes()
 	ps := w.openMany(3)
 	first := w.open().hold(w.key, distlock.Shared())
 	calls := w.lineUp(1, ps, exclusive(), distlock.Shared(), distlock.Shared())
@@ -90,6 +94,7 @@ func writerHoldsBackReaders(w *world) {
 }
 
 func readersFollowAQuitter(w *world) {
+	w.needsModes()
 	w.open().hold(w.key, distlock.Shared())
 	calls := w.lineUp(1, w.openMany(3), exclusive(), distlock.Shared(), distlock.Shared())
 	calls[0].cancel()
@@ -101,6 +106,7 @@ func readersFollowAQuitter(w *world) {
 }
 
 func maxHolders(w *world) {
+	w.needsModes()
 	ps, three := w.openMany(3), distlock.MaxHolders(3)
 	var holders []*distlock.Lock
 	for _, p := range ps {
@@ -117,6 +123,7 @@ func maxHolders(w *world) {
 }
 
 func everyPermit(w *world) {
+	w.needsModes()
 	a, b, five := w.open(), w.open(), distlock.MaxHolders(5)
 	for range 5 {
 		a.hold(w.key, five)
@@ -126,6 +133,7 @@ func everyPermit(w *world) {
 }
 
 func strictestLimit(w *world) {
+	w.needsModes()
 	ps := w.openMany(3)
 	ps[0].hold(w.key, distlock.Shared())
 	strict := ps[1].hold(w.key, distlock.MaxHolders(2))

@@ -41,7 +41,7 @@ func (w *world) awaitKept(key distlock.Key) {
 	w.Helper()
 	w.eventually(func() error {
 		status, err := w.queueIs(key, 1, 0)
-		if err == nil && !status.Holders[0].Kept {
+		if err == nil && !w.NoInspection && !status.Holders[0].Kept {
 			err = fmt.Errorf("the holder is not marked as kept: %+v", status.Holders[0])
 		}
 		return err
@@ -49,8 +49,12 @@ func (w *world) awaitKept(key distlock.Key) {
 }
 
 func statusDescribesHolder(w *world) {
+	w.needsInspection()
 	a := w.open()
 	for mode, option := range map[distlock.Mode]distlock.Option{1: exclusive(), 7: distlock.MaxHolders(7), driver.Unlimited: distlock.Shared()} {
+		if w.NoModes && mode != 1 {
+			continue
+		}
 		w.awaitQueue(w.key, 0, 0)
 		lock := a.hold(w.key, option)
 		got := w.awaitQueue(w.key, 1, 0).Holders[0]
@@ -63,6 +67,7 @@ func statusDescribesHolder(w *world) {
 }
 
 func statusCountsFollowers(w *world) {
+	w.needsInspection()
 	a, b := w.open(), w.open()
 	a.hold(w.key)
 	var waiters []*call
@@ -77,6 +82,7 @@ func statusCountsFollowers(w *world) {
 }
 
 func statusCountsLatecomers(w *world) {
+	w.needsInspection()
 	a := w.openFaulty(longLease)
 	w.open().hold(w.key)
 	a.link.DelayReplies(time.Hour)
@@ -88,6 +94,7 @@ func statusCountsLatecomers(w *world) {
 }
 
 func listKeepsToScope(w *world) {
+	w.needsInspection()
 	a := w.open()
 	scopes := []distlock.Scope{"a", "ab", "a.b", "a_b", "A"}
 	var all []distlock.Key
@@ -104,6 +111,7 @@ func listKeepsToScope(w *world) {
 
 // The holder never returns, so the lock has to be taken from it.
 func breakTellsHolderFirst(w *world) {
+	w.needsInspection()
 	a, b := w.open(), w.open()
 	lock := a.hold(w.key)
 	token := w.token(lock.Context(), w.key)
@@ -125,12 +133,14 @@ func (w *world) succeeds(next *call, old *distlock.Lock, oldToken int64) {
 	w.Helper()
 	lock := next.enters()
 	w.want(context.Cause(old.Context()), distlock.ErrLost)
-	if token := w.token(lock.Context(), w.key); token <= oldToken {
+	if token := w.token(lock.Context(), w.key); token <= oldToken && !w.NoTokens {
 		w.Fatalf("token %d follows %d", token, oldToken)
 	}
 }
 
 func breakEndsReaders(w *world) {
+	w.needsModes()
+	w.needsInspection()
 	a, b := w.open(), w.open()
 	var readers []*distlock.Lock
 	for _, p := range []*process{a, a, b} {
@@ -144,6 +154,7 @@ func breakEndsReaders(w *world) {
 }
 
 func breakKeptAndIdle(w *world) {
+	w.needsInspection()
 	a, b := w.open(), w.open()
 	w.must(w.operator.Break(w.ctx, w.key))
 	a.visit(w.key, distlock.HoldAtLeast(time.Hour))
@@ -157,7 +168,7 @@ func breakKeptAndIdle(w *world) {
 func shutdown(w *world) {
 	a, b := w.open(), w.open()
 	lock := a.hold(w.key)
-	waiter := a.start(w.key, distlock.Fair())
+	waiter := a.start(w.key, w.ifModes(distlock.Fair()))
 	w.awaitQueue(w.key, 1, 1)
 
 	soon, cancel := context.WithTimeout(w.ctx, moment)
@@ -176,7 +187,7 @@ func shutdown(w *world) {
 func closeEndsEveryone(w *world) {
 	a, b, theirs := w.openWith(shortLease), w.open(), scope.Key("theirs")
 	lock, survivor := a.hold(w.key), b.hold(theirs)
-	waiters := []*call{a.start(theirs), a.start(theirs, distlock.Fair())}
+	waiters := []*call{a.start(theirs), a.start(theirs, w.ifModes(distlock.Fair()))}
 	w.awaitQueue(theirs, 1, 2)
 
 	w.within(allowance, func() { w.must(a.backend.Close()) })

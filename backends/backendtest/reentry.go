@@ -85,6 +85,7 @@ func staleContext(w *world) {
 }
 
 func noUpgrade(w *world) {
+	w.needsModes()
 	a := w.open()
 	w.must(a.Do(w.ctx, w.key, func(reader context.Context) error {
 		w.want(a.Do(reader, w.key, w.never), distlock.ErrUpgrade)

@@ -50,7 +50,12 @@ func allOrNone(w *world) {
 		w.awaitQueue(taken, 1, 1)
 		quitter.cancel()
 		quitter.ends(context.Canceled)
-		w.awaitList(scope, taken)
+		for _, key := range keys {
+			if key != taken {
+				w.awaitQueue(key, 0, 0)
+			}
+		}
+		w.awaitQueue(taken, 1, 0)
 		w.must(lock.Release())
 	}
 }
@@ -77,6 +82,7 @@ func oneWait(w *world) {
 }
 
 func losingOneLosesAll(w *world) {
+	w.needsInspection()
 	keys := numbered(3)
 	lock := w.open().hold(distlock.All(keys...))
 	w.must(w.operator.Break(w.ctx, keys[1]))
@@ -87,6 +93,7 @@ func losingOneLosesAll(w *world) {
 }
 
 func setModes(w *world) {
+	w.needsModes()
 	ps, keys := w.openMany(3), numbered(3)
 	for _, mode := range []distlock.Option{distlock.Shared(), distlock.MaxHolders(2)} {
 		left, right := ps[0].hold(distlock.All(keys[:2]...), mode), ps[1].hold(distlock.All(keys[1:]...), mode)

@@ -6,10 +6,11 @@ import (
 	"github.com/distlock/distlock/backends/driver"
 )
 
-// spy is a Backend that counts claims and confirmed releases.
+// spy is a Backend that counts claims and confirmed releases, and notes the last grant.
 type spy struct {
 	driver.Backend
 	claims, releases atomic.Int32
+	grant            atomic.Pointer[driver.Grant]
 }
 
 type spyListener struct {
@@ -23,6 +24,11 @@ func (s *spy) Claim(t *driver.Ticket) {
 		t.Listener = spyListener{t.Listener, s}
 	}
 	s.Backend.Claim(t)
+}
+
+func (l spyListener) Granted(g driver.Grant) {
+	l.spy.grant.Store(&g)
+	l.Listener.Granted(g)
 }
 
 func (l spyListener) Released(err error) {

@@ -18,8 +18,6 @@ const (
 	// patience bounds a wait for what should happen at once. It is well under
 	// longLease, so that a lock which only its lease frees fails the test.
 	patience = 20 * time.Second
-	// slack is added to a promised time, for a loaded machine.
-	slack = 3 * time.Second
 	// allowance is how long after its wait a call may still be talking to the store.
 	allowance = time.Second
 	// moment is how long to watch for what must not happen.
@@ -35,14 +33,15 @@ const (
 // stop the test must be called from its goroutine.
 type world struct {
 	*testing.T
-	Harness
-	store Store
-	seed  uint64
+	driver.Traits
+	harness Harness
+	store   Store
+	seed    uint64
 
 	ctx      context.Context
 	cancel   context.CancelFunc
 	key      distlock.Key // for subtests that need just one
-	operator *process     // looks on, and takes no locks
+	operator *process     // looks on, and takes none of the subtest's locks
 
 	background sync.WaitGroup
 	processes  []*process
@@ -58,9 +57,10 @@ type process struct {
 }
 
 func newWorld(t *testing.T, h Harness, seed uint64) *world {
-	w := &world{T: t, Harness: h, store: h.NewStore(t), seed: seed, key: scope.Key("the one")}
+	w := &world{T: t, harness: h, store: h.NewStore(t), seed: seed, key: scope.Key("the one")}
 	w.ctx, w.cancel = context.WithCancel(t.Context())
 	w.operator = w.open()
+	w.Traits = h.traitsOf(w.operator.backend)
 	return w
 }
 
@@ -152,24 +152,6 @@ func (w *world) want(err, target error) {
 	}
 }
 
-// within fails the test if do takes longer than was promised.
-func (w *world) within(promised time.Duration, do func()) {
-	w.Helper()
-	start := time.Now()
-	do()
-	if took := time.Since(start); took > promised+slack {
-		w.Fatalf("took %v, where %v is promised", took, promised)
-	}
-}
-
-// notBefore fails the test if less than d has passed since start.
-func (w *world) notBefore(start time.Time, d time.Duration) {
-	w.Helper()
-	if passed := time.Since(start); passed < d {
-		w.Fatalf("happened after %v, and must not before %v", passed, d)
-	}
-}
-
 // poll calls check until it passes or limit is over, and returns its last answer.
 func poll(limit time.Duration, check func() error) error {
 	deadline := time.Now().Add(limit)
@@ -188,19 +170,23 @@ func (w *world) eventually(check func() error) {
 	}
 }
 
-// awaitQueue waits until the store shows so many holders and waiters.
+// awaitQueue waits until the store shows so many holders and waiters. If it
+// cannot show waiters, they are given a moment to arrive.
 func (w *world) awaitQueue(key distlock.Key, holders, waiting int) (status distlock.Status) {
 	w.Helper()
 	w.eventually(func() (err error) {
 		status, err = w.queueIs(key, holders, waiting)
 		return err
 	})
+	if w.NoInspection && waiting > 0 {
+		w.pause(moment)
+	}
 	return status
 }
 
 func (w *world) queueIs(key distlock.Key, holders, waiting int) (distlock.Status, error) {
 	status, err := w.operator.Status(w.ctx, key)
-	if err == nil && (len(status.Holders) != holders || status.Waiting != waiting) {
+	if err == nil && (len(status.Holders) != holders || status.Waiting != waiting && !w.NoInspection) {
 		err = fmt.Errorf("%.100q has %d holders and %d waiting, want %d and %d", key, len(status.Holders), status.Waiting, holders, waiting)
 	}
 	return status, err
@@ -210,9 +196,11 @@ func (w *world) queueIs(key distlock.Key, holders, waiting int) (distlock.Status
 func (w *world) awaitEmpty() {
 	w.Helper()
 	w.eventually(func() error {
-		keys, err := w.operator.List(w.Context(), "")
-		if err != nil || len(keys) > 0 {
-			return errors.Join(err, leftBehind(keys))
+		if !w.NoInspection {
+			keys, err := w.operator.List(w.Context(), "")
+			if err != nil || len(keys) > 0 {
+				return errors.Join(err, leftBehind(keys))
+			}
 		}
 		if w.store.Leftovers == nil {
 			return nil
@@ -240,11 +228,26 @@ func (w *world) awaitLoss(ctx context.Context) {
 	}
 }
 
+// token returns the token of a key that ctx holds, or 0 if the store has none.
 func (w *world) token(ctx context.Context, key distlock.Key) int64 {
 	w.Helper()
-	token, err := distlock.Token(ctx, key)
+	token, err := w.tokenOf(ctx, key)
 	w.must(err)
 	return token
+}
+
+// tokenOf is token for any goroutine.
+func (w *world) tokenOf(ctx context.Context, key distlock.Key) (int64, error) {
+	token, err := distlock.Token(ctx, key)
+	switch {
+	case !w.NoTokens:
+		return token, err
+	case errors.Is(err, errors.ErrUnsupported):
+		return 0, nil
+	case err == nil:
+		return 0, fmt.Errorf("a store that declares NoTokens gave token %d", token)
+	}
+	return 0, err
 }
 
 // never is a function that must not run.

@@ -11,7 +11,6 @@ import (
 
 func TestConformance(t *testing.T) {
 	backendtest.Run(t, backendtest.Harness{
-		InProcess: true,
 		NewStore: func(*testing.T) backendtest.Store {
 			backend := memlock.New()
 			return backendtest.Store{Open: func(time.Duration) (driver.Backend, error) { return backend, nil }}
