@@ -38,8 +38,9 @@ var (
 // Key returns the one lock for a tuple of values.
 //
 // A value is a string, []byte, integer, bool, time.Time, 16-byte UUID or
-// encoding.TextMarshaler, or a pointer to one. Its Go type does not count, nor
-// does the spelling of an integer or a UUID: 42, "42" and " 042" are one lock.
+// encoding.TextMarshaler, or a pointer to one, or a database's wrapper around one,
+// such as sql.NullString. Its Go type does not count, nor does the spelling of an
+// integer or a UUID: 42, "42" and " 042" are one lock. Nil and NULL are invalid.
 func (s Scope) Key(first any, rest ...any) Key {
 	name, err := keyenc.Name(string(s), first, rest...)
 	if err != nil {

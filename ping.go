@@ -2,8 +2,9 @@ package distlock
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
+	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/distlock/distlock/internal/queue"
@@ -26,7 +27,7 @@ var errNotGranting = errors.New("the store answers, but does not grant a free lo
 // A Backend that has a method Ping(context.Context) error is asked first. The store
 // has a second to answer each of these steps.
 func (l *Locker) Ping(ctx context.Context) error {
-	name := "distlock-ping:" + rand.Text()
+	name := "distlock-ping:" + strconv.FormatUint(rand.Uint64(), 36)
 	if backend, ok := l.backend.(pinger); ok {
 		brief, cancel := context.WithTimeout(ctx, pingTimeout)
 		defer cancel()

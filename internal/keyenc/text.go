@@ -35,7 +35,7 @@ func canonicalInteger(text string) string {
 	if !negative {
 		digits = strings.TrimPrefix(text, "+")
 	}
-	if digits == "" || strings.ContainsFunc(digits, func(r rune) bool { return r < '0' || r > '9' }) {
+	if digits == "" || strings.ContainsFunc(digits, isNotDigit) {
 		return text
 	}
 	switch digits = strings.TrimLeft(digits, "0"); {
@@ -46,6 +46,8 @@ func canonicalInteger(text string) string {
 	}
 	return digits
 }
+
+func isNotDigit(r rune) bool { return r < '0' || r > '9' }
 
 func parseUUID(text string) (id [uuidSize]byte, ok bool) {
 	const urn = "urn:uuid:"

@@ -1,97 +1,25 @@
 package keyenc
 
 import (
+	"bytes"
+	"database/sql/driver"
 	"encoding"
 	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
 )
 
-var errNil = errors.New("it is nil")
+// maxDepth bounds a chain of pointers or of wrappers, which may lead back to itself.
+const maxDepth = 8
 
-// instant is time.Time, and any type that embeds it.
-type instant interface{ UTC() time.Time }
-
-// form is the way in which a type's values become text.
-type form int
-
-const (
-	noForm form = iota
-	stringForm
-	intForm
-	uintForm
-	boolForm
-	instantForm
-	namedTimeForm
-	marshalerForm
-	bytesForm
-	uuidForm
+var (
+	errNil     = errors.New("it is nil")
+	errNull    = errors.New("it is NULL")
+	errTooDeep = errors.New("it wraps itself, or is wrapped too many times")
 )
-
-// formOf classifies a type that is not a pointer or an interface. Strings,
-// integers and bools come before marshalers, so that giving an id type a
-// MarshalText method does not move its locks.
-func formOf(t reflect.Type) form {
-	switch kind := t.Kind(); {
-	case kind == reflect.String:
-		return stringForm
-	case reflect.Int <= kind && kind <= reflect.Int64:
-		return intForm
-	case reflect.Uint <= kind && kind <= reflect.Uint64:
-		return uintForm
-	case kind == reflect.Bool:
-		return boolForm
-	case t.ConvertibleTo(reflect.TypeFor[time.Time]()):
-		return namedTimeForm
-	case t.Implements(reflect.TypeFor[instant]()):
-		return instantForm
-	case reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]()):
-		return marshalerForm
-	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		return bytesForm
-	case kind == reflect.Array && t.Elem().Kind() == reflect.Uint8 && t.Len() == uuidSize:
-		return uuidForm
-	}
-	return noForm
-}
-
-// maxIndirection stops a pointer that leads back to itself.
-const maxIndirection = 8
-
-// CheckType reports why no value of type t can be part of a key. An interface
-// type passes, since only its values can tell.
-func CheckType(t reflect.Type) error {
-	for i := 0; t.Kind() == reflect.Pointer && i < maxIndirection; i++ {
-		t = t.Elem()
-	}
-	if t.Kind() == reflect.Interface || formOf(t) != noForm {
-		return nil
-	}
-	return refusal(t)
-}
-
-func refusal(t reflect.Type) error {
-	advice := "select a string, an integer, a UUID or a time"
-	switch t.Kind() {
-	case reflect.Float32, reflect.Float64:
-		advice = "select an integer or a string, since equal amounts can differ as floats"
-	case reflect.Struct:
-		advice = "select the field that identifies it"
-	case reflect.Map:
-		advice = "select the entry that identifies it"
-	case reflect.Slice, reflect.Array:
-		advice = "select one element, or use Each for one lock per element"
-	default:
-	}
-	return fmt.Errorf("a %s cannot name a lock: %s", t, advice)
-}
-
-// IsList reports whether t is a slice or array of values, and not itself one.
-func IsList(t reflect.Type) bool {
-	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && formOf(t) == noForm
-}
 
 // AppendValue appends the canonical text of value to dst.
 func AppendValue(dst []byte, value any) ([]byte, error) {
@@ -103,18 +31,72 @@ func AppendValue(dst []byte, value any) ([]byte, error) {
 	case int64:
 		return strconv.AppendInt(dst, v, 10), nil
 	}
-	v := reflect.ValueOf(value)
-	for i := 0; (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && i < maxIndirection; i++ {
-		v = v.Elem()
-	}
-	if !v.IsValid() {
-		return nil, errNil
-	}
-	return appendReflected(dst, v)
+	return appendRecovering(dst, reflect.ValueOf(value))
 }
 
-func appendReflected(dst []byte, v reflect.Value) ([]byte, error) {
-	switch formOf(v.Type()) {
+// appendRecovering turns a panic in one of the value's methods into an error.
+func appendRecovering(dst []byte, v reflect.Value) (_ []byte, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a method of %s panicked: %v", v.Type(), cause)
+		}
+	}()
+	id, f, err := unwrap(v)
+	if err != nil {
+		return nil, err
+	}
+	return appendReflected(dst, id, f)
+}
+
+// unwrap returns the id inside any pointers and database wrappers around it.
+func unwrap(v reflect.Value) (_ reflect.Value, _ form, err error) {
+	for range maxDepth {
+		v = indirect(v)
+		if !v.IsValid() {
+			return v, noForm, errNil
+		}
+		f := formOf(v.Type())
+		if err = checkValue(v, f, 0); err != nil {
+			return v, f, err
+		}
+		switch f {
+		case sqlNullForm:
+			// Its Value method would fail on ids that SQL has no type for.
+			v = v.Field(0)
+		case valuerForm:
+			if v, err = databaseValue(v); err != nil {
+				return v, f, err
+			}
+		default:
+			return v, f, nil
+		}
+	}
+	return v, noForm, errTooDeep
+}
+
+// databaseValue returns what a driver.Valuer would be stored as.
+func databaseValue(v reflect.Value) (reflect.Value, error) {
+	value, err := as[driver.Valuer](v).Value()
+	if err != nil {
+		return v, fmt.Errorf("its Value method failed: %w", err)
+	}
+	if value == nil {
+		return v, errNull
+	}
+	// pgtype.Numeric is stored as text, in which 42, 42.0 and 42.00 all differ.
+	if text, ok := value.(string); ok && addressable(v).Addr().MethodByName("Float64Value").IsValid() {
+		err = checkInteger(text)
+	}
+	return reflect.ValueOf(value), err
+}
+
+func appendReflected(dst []byte, v reflect.Value, f form) ([]byte, error) {
+	switch f {
+	case numberForm:
+		if err := checkInteger(v.String()); err != nil {
+			return nil, err
+		}
+		fallthrough
 	case stringForm:
 		return appendText(dst, v.String())
 	case intForm:
@@ -130,22 +112,68 @@ func appendReflected(dst []byte, v reflect.Value) ([]byte, error) {
 		t, _ := reflect.TypeAssert[instant](v)
 		return t.UTC().AppendFormat(dst, time.RFC3339Nano), nil
 	case marshalerForm:
-		marshaler, _ := reflect.TypeAssert[encoding.TextMarshaler](addressable(v).Addr())
-		text, err := marshaler.MarshalText()
-		if err != nil {
-			return nil, fmt.Errorf("its MarshalText failed: %w", err)
-		}
-		return appendText(dst, string(text))
+		return appendMarshaled(dst, v)
 	case bytesForm:
-		if v.Len() != uuidSize || isText(v.Bytes()) {
-			return appendText(dst, string(v.Bytes()))
-		}
-		return appendUUID(dst, v.Bytes()), nil
+		return appendBytes(dst, v)
 	case uuidForm:
 		return appendUUID(dst, addressable(v).Bytes()), nil
 	default:
 		return nil, refusal(v.Type())
 	}
+}
+
+func appendMarshaled(dst []byte, v reflect.Value) ([]byte, error) {
+	text, err := as[encoding.TextMarshaler](v).MarshalText()
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("its MarshalText failed: %w", err)
+	case len(text) > MaxSize:
+		return nil, ErrTooLong
+	}
+	return appendText(dst, string(text))
+}
+
+func appendBytes(dst []byte, v reflect.Value) ([]byte, error) {
+	type rawJSON interface{ MarshalJSON() ([]byte, error) }
+	switch b := v.Bytes(); {
+	case spellsNull(b) && hasMethods[rawJSON](v.Type()):
+		return nil, errNull
+	case len(b) == uuidSize && !isText(b):
+		return appendUUID(dst, b), nil
+	default:
+		return appendText(dst, string(b))
+	}
+}
+
+// spellsNull reports whether text is how types write that they have no value.
+func spellsNull(text []byte) bool {
+	text = bytes.TrimSpace(text)
+	return bytes.EqualFold(text, []byte("null")) || string(text) == "<nil>"
+}
+
+// checkInteger refuses the text of a number that has a fraction or an exponent.
+func checkInteger(text string) error {
+	if len(text) > MaxSize {
+		return ErrTooLong
+	}
+	if strings.ContainsFunc(strings.TrimLeft(strings.TrimSpace(text), "+-"), isNotDigit) {
+		return fmt.Errorf("the number %.40q cannot name a lock: %s", text, floatAdvice)
+	}
+	return nil
+}
+
+// indirect follows pointers and interfaces. A nil one gives the zero Value.
+func indirect(v reflect.Value) reflect.Value {
+	for i := 0; (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && i < maxDepth; i++ {
+		v = v.Elem()
+	}
+	return v
+}
+
+// as returns v as the interface I, whose methods may take a pointer.
+func as[I any](v reflect.Value) I {
+	methods, _ := reflect.TypeAssert[I](addressable(v).Addr())
+	return methods
 }
 
 func addressable(v reflect.Value) reflect.Value {
