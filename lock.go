@@ -144,6 +144,15 @@ type owner Lock
 
 func (o *owner) Lose(lock string, why error) { (*Lock)(o).lose(describe(ErrLost, lock, why)) }
 
+func (o *owner) IsNested() bool {
+	for outer := o.parent; outer != nil; outer = outer.parent {
+		if outer.locker == o.locker && outer.isOpen() {
+			return true
+		}
+	}
+	return false
+}
+
 func (k *Lock) lose(loss error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -99,9 +99,12 @@ func (l *Locker) Acquire(ctx context.Context, key Key, opts ...Option) (*Lock, e
 	return l.acquire(ctx, key, opts, true)
 }
 
-// Shutdown makes new and waiting calls fail with ErrUnavailable, and waits until
-// every holder has released its lock. If ctx ends first, the holders keep their
-// locks and Shutdown returns ctx's error. It does not close the Backend.
+// Shutdown makes new and waiting calls fail with ErrUnavailable and ErrShutdown,
+// and waits until every holder has released its lock. Calls made with a holder's
+// context go on as usual, so that it can finish its work.
+//
+// If ctx ends first, the holders keep their locks and Shutdown returns ctx's error.
+// It does not close the Backend.
 func (l *Locker) Shutdown(ctx context.Context) error {
 	if err := l.table.Shutdown(ctx); err != nil {
 		return fmt.Errorf("distlock: locks were still held at shutdown: %w", err)

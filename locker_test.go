@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/distlock/distlock"
@@ -241,4 +242,30 @@ func TestNonsenseIsRefusedWithItsCause(t *testing.T) {
 	wantPanic(t, "needs a Backend", func() { distlock.New(nil) })
 	wantPanic(t, "DefaultWait(3µs)", func() { distlock.New(memlock.New(), distlock.DefaultWait(3000)) })
 	wantPanic(t, "MaxWaiters(0)", func() { distlock.New(memlock.New(), distlock.MaxWaiters(0)) })
+}
+
+func TestShutdownLetsAHolderTakeMoreLocks(t *testing.T) {
+	inBubble(t, func(t *testing.T, a, b *distlock.Locker, _ *memlock.Backend) {
+		outer, blocker := hold(t.Context(), t, a, product), hold(t.Context(), t, b, other)
+		waiter := start(func() error { return a.Do(outer.Context(), other, nothing) })
+		drained := start(func() error { return a.Shutdown(t.Context()) })
+		wantErr(t, blocker.Release(), nil)
+		wantErr(t, <-waiter, nil)
+		wantErr(t, a.Do(distlock.Detach(outer.Context()), other, nothing), distlock.ErrShutdown)
+		wantErr(t, a.Do(hold(t.Context(), t, b, Stock.Key("b's")).Context(), other, nothing), distlock.ErrShutdown)
+		wantErr(t, a.Ping(outer.Context()), distlock.ErrShutdown)
+
+		// Each lock outlives the one that it was taken under, wherever it hashes to.
+		for id := range 64 {
+			inner := hold(context.WithoutCancel(outer.Context()), t, a, Stock.Key("next", id))
+			wantErr(t, outer.Release(), nil)
+			if synctest.Wait(); len(drained) > 0 {
+				t.Fatal("Shutdown returned with a lock held")
+			}
+			outer = inner
+		}
+		wantErr(t, outer.Release(), nil)
+		wantErr(t, <-drained, nil)
+		wantErr(t, a.Do(context.WithoutCancel(outer.Context()), other, nothing), distlock.ErrShutdown)
+	})
 }

@@ -34,6 +34,9 @@ type Owner interface {
 	// Lose ends the caller's context. It runs under the shard's mutex, so it
 	// must not call this package.
 	Lose(lock string, why error)
+	// IsNested reports whether the call is made by the holder of another of the
+	// Table's locks, which Shutdown lets finish. It too runs under the mutex.
+	IsNested() bool
 }
 
 // Hold is one caller's claim on one lock: Join, Await and, if that returned nil,
@@ -68,14 +71,20 @@ func (t *Table) Join(h *Hold, owner Owner, lock string, mode Mode, try bool) {
 	defer s.unlock()
 	q := s.queues[lock]
 	switch {
-	case s.drained != nil:
+	case s.draining && !owner.IsNested():
 		h.err = ErrShutdown
-		return
-	case q == nil:
-		q = s.newQueue(lock)
-	case q.waiters >= t.maxWaiters:
+	case q != nil && q.waiters >= t.maxWaiters:
 		h.err = fmt.Errorf("%w (MaxWaiters is %d)", ErrCrowded, t.maxWaiters)
+	}
+	if h.err != nil {
 		return
+	}
+	if counted := s.count(+1); !counted {
+		h.err = ErrShutdown // its outer call has ended since IsNested answered
+		return
+	}
+	if q == nil {
+		q = s.newQueue(lock)
 	}
 	q.lane(mode).join(h, try)
 }
@@ -166,7 +175,7 @@ func (h *Hold) leave() {
 	default:
 		return
 	}
-	h.lane.shard.retire()
+	h.lane.shard.count(-1)
 }
 
 // AwaitRelease blocks until the store has answered the release that Leave began,

@@ -163,6 +163,7 @@ func (l *lane) judge() {
 
 func (l *lane) refuse(h *Hold, why error) {
 	l.unlink(h)
+	l.shard.count(-1)
 	h.err = why
 	if errors.Is(why, ErrHeld) && l.pending.Len() > l.wanted() {
 		// The server is answering, so the caller can stay to see its ticket gone.

@@ -86,6 +86,8 @@ type caller struct {
 
 func (c *caller) Lose(string, error) { c.lost <- time.Now() }
 
+func (c *caller) IsNested() bool { return false }
+
 func (c *caller) leave() {
 	c.Leave()
 	c.AwaitRelease(c.table.After(0))

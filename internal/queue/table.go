@@ -17,7 +17,6 @@
 package queue
 
 import (
-	"context"
 	"hash/maphash"
 	"log/slog"
 	"sync"
@@ -36,6 +35,7 @@ type Table struct {
 	seed     maphash.Seed
 	waits    sync.Pool // of *wait
 	warnings warnings
+	drain    drain
 	shards   [16]shard
 }
 
@@ -62,45 +62,16 @@ func (t *Table) Beside(backend driver.Backend, maxWaiters int) *Table {
 
 func (t *Table) now() moment { return time.Since(t.epoch) }
 
-// Shutdown refuses newcomers, fails waiters, and waits until every holder has
-// left and every release has been answered once.
-func (t *Table) Shutdown(ctx context.Context) error {
-	var drained [len(t.shards)]<-chan struct{}
-	for i := range t.shards {
-		drained[i] = t.shards[i].shut()
-	}
-	for _, done := range drained {
-		if err := await(ctx, done); err != nil {
-			return err
-		}
-	}
-	return await(ctx, t.warnings.written())
-}
-
-// await prefers done, so that an ended context does not spoil finished work.
-func await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
-	select {
-	case <-done:
-		return nil
-	default:
-		return ctx.Err()
-	}
-}
-
 // shard is the part of a Table whose lock names hash alike.
 type shard struct {
 	*Table
 
 	mu sync.Mutex
 	keeper
-	turn    time.Duration // the length of the latest
-	queues  map[string]*queue
-	active  int           // holds that have entered, and tickets whose release is unanswered
-	drained chan struct{} // made by shut, closed when nothing is active
+	turn     time.Duration // the length of the latest
+	queues   map[string]*queue
+	active   int  // Holds that wait or have entered, and tickets whose release is unanswered
+	draining bool // Shutdown has begun, and the Table's drain has taken over from active
 
 	outbox, spare []call
 	sending       bool
@@ -151,30 +122,4 @@ func (s *shard) send(c call) {
 	case release:
 		s.backend.Release(&c.ticket.Ticket, c.keep)
 	}
-}
-
-// retire counts one active hold or ticket out.
-func (s *shard) retire() {
-	if s.active--; s.active == 0 && s.drained != nil {
-		close(s.drained)
-		if s.timer != nil {
-			s.timer.Stop()
-		}
-	}
-}
-
-func (s *shard) shut() <-chan struct{} {
-	s.mu.Lock()
-	defer s.unlock()
-	if s.drained == nil {
-		s.drained = make(chan struct{})
-		s.active++ // so that retire closes drained even if nothing else is active
-		for _, q := range s.queues {
-			for l := range q.lanes.All() {
-				l.refuseAll(ErrShutdown)
-			}
-		}
-		s.retire()
-	}
-	return s.drained
 }

@@ -59,7 +59,7 @@ func (l *lane) claim() {
 	if l.pending.Len() == 1 && l.granted.Len() == 0 {
 		t.Followers.Store(l.followers())
 	}
-	l.shard.active++
+	l.shard.count(+1)
 	t.ask()
 }
 
@@ -160,7 +160,6 @@ func (t *ticket) admit(now moment) {
 		l.unlink(h)
 		t.holds.Push(&h.node, h)
 		h.ticket, h.token = t, token
-		l.shard.active++
 		h.signal(holding)
 	}
 }
@@ -260,7 +259,7 @@ func (t *ticket) Released(err error) {
 	}
 	first := t.failures == 0
 	if first {
-		s.retire()
+		s.count(-1)
 	}
 	if err == nil || gone || errors.Is(err, driver.ErrClosed) {
 		t.failures = -1
