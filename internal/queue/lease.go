@@ -90,8 +90,14 @@ func (t *ticket) Lost(why error) {
 	s := t.lane.shard
 	s.mu.Lock()
 	defer s.unlock()
-	if t.state == granted {
+	switch t.state {
+	case pending:
+		// Lost has overtaken Granted, which must not let anyone in when it comes.
+		t.release()
+		t.lane.fail(why)
+	case granted:
 		t.lose(why)
+	default:
 	}
 	if t.state != lost {
 		return
