@@ -3,6 +3,7 @@ package keyfunc_test
 import (
 	"context"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -136,4 +137,98 @@ func ExampleEachArg() {
 	// Output:
 	// savings to current under 2 locks
 	// <nil>
+}
+
+func ExampleAll() {
+	perTenant := keyfunc.Of(tenant, keyfunc.Query("tenant"))
+	perProduct := keyfunc.Of(stock, keyfunc.Query("id"))
+	key := keyfunc.All(keyfunc.MaxHolders(3, perTenant), perProduct)
+
+	r := httptest.NewRequest(http.MethodPost, "/buy?tenant=acme&id=42", nil)
+	fmt.Println(key(r.Context(), r) == distlock.All(tenant.Key("acme").MaxHolders(3), stock.Key(42)))
+	// Output: true
+}
+
+func ExampleMaxHolders() {
+	key := keyfunc.MaxHolders(3, keyfunc.Of(tenant, keyfunc.Query("tenant")))
+
+	r := httptest.NewRequest(http.MethodPost, "/export?tenant=acme", nil)
+	fmt.Println(key(r.Context(), r) == tenant.Key("acme").MaxHolders(3))
+	// Output: true
+}
+
+func ExampleShared() {
+	prices := keyfunc.Fixed[*http.Request](distlock.Name("prices"))
+	key := keyfunc.All(keyfunc.Shared(prices), keyfunc.Of(stock, keyfunc.Query("id")))
+
+	r := httptest.NewRequest(http.MethodPost, "/buy?id=42", nil)
+	fmt.Println(key(r.Context(), r) == distlock.All(distlock.Name("prices").Shared(), stock.Key(42)))
+	// Output: true
+}
+
+func ExampleExclusive() {
+	from, to := keyfunc.Of(stock, keyfunc.Query("from")), keyfunc.Of(stock, keyfunc.Query("to"))
+	key := keyfunc.Shared(keyfunc.All(from, keyfunc.Exclusive(to)))
+
+	r := httptest.NewRequest(http.MethodPost, "/copy?from=1&to=2", nil)
+	fmt.Println(key(r.Context(), r) == distlock.All(stock.Key(1).Shared(), stock.Key(2).Exclusive()))
+	// Output: true
+}
+
+// showLocks wraps a function of a tenant and a product, and prints what a call holds.
+func showLocks(key distlock.ArgSelector) {
+	locks := distlock.New(memlock.New())
+	buy := distlock.WrapArgs(locks, key, func(ctx context.Context, name string, product int) error {
+		for _, held := range []distlock.Key{tenant.Key(name), stock.Key(product)} {
+			rival := locks.Do(distlock.Detach(ctx), held.MaxHolders(3), distlock.Check, distlock.Wait(0))
+			fmt.Println(held.Scope(), "has room:", rival == nil)
+		}
+		return nil
+	})
+	if err := buy(context.Background(), "acme", 42); err != nil {
+		fmt.Println(err)
+	}
+}
+
+func ExampleAllArgs() {
+	showLocks(keyfunc.AllArgs(keyfunc.MaxHoldersArgs(3, keyfunc.Args(tenant, 0)), keyfunc.Args(stock, 1)))
+	// Output:
+	// tenant has room: true
+	// stock has room: false
+}
+
+func ExampleMaxHoldersArgs() {
+	showLocks(keyfunc.MaxHoldersArgs(3, keyfunc.AllArgs(keyfunc.Args(tenant, 0), keyfunc.Args(stock, 1))))
+	// Output:
+	// tenant has room: true
+	// stock has room: true
+}
+
+func ExampleSharedArgs() {
+	locks := distlock.New(memlock.New())
+	read := distlock.WrapArgs(locks, keyfunc.SharedArgs(keyfunc.Args(stock, 0)), func(ctx context.Context, product int) error {
+		return locks.Do(distlock.Detach(ctx), stock.Key(product).Shared(), distlock.Check, distlock.Wait(0)) // another reader
+	})
+	fmt.Println(read(context.Background(), 42))
+	// Output: <nil>
+}
+
+func ExampleExclusiveArgs() {
+	showLocks(keyfunc.MaxHoldersArgs(3, keyfunc.AllArgs(keyfunc.Args(tenant, 0), keyfunc.ExclusiveArgs(keyfunc.Args(stock, 1)))))
+	// Output:
+	// tenant has room: true
+	// stock has room: false
+}
+
+func ExampleRecover() {
+	first := keyfunc.Recover(func(_ context.Context, ids []int) distlock.Key { return stock.Key(ids[0]) })
+
+	err := first(context.Background(), nil).Err()
+	fmt.Println(err)
+	if panicked, ok := errors.AsType[*keyfunc.PanicError](err); ok {
+		fmt.Println(panicked.Value)
+	}
+	// Output:
+	// distlock: invalid key: the selector is miswired: it panicked
+	// runtime error: index out of range [0] with length 0
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"runtime"
 )
 
 var errNilInput = fmt.Errorf("%w: there is no input to take a field from", ErrMiswired)
@@ -13,8 +12,10 @@ var errNilInput = fmt.Errorf("%w: there is no input to take a field from", ErrMi
 //
 //	keyfunc.Field((*pb.BuyRequest).GetProductId)
 //
-// The key is invalid if the input is nil, or if get meets a nil pointer or a short
-// slice on its way. Field panics if a V can be neither a value nor a list of them.
+// A nil input, or a panic in get, is the program's mistake: the key is invalid, and
+// matches [ErrMiswired]. To blame the caller for a part that it left out, have get
+// return a nil pointer or an empty string. Field panics if a V can be neither a
+// value nor a list of them.
 func Field[T, V any](get func(T) V) Value[T] {
 	mustSelect("Field", get)
 	return func(_ context.Context, input T) (any, error) {
@@ -22,21 +23,6 @@ func Field[T, V any](get func(T) V) Value[T] {
 		if v := reflect.ValueOf(input); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 			return nil, errNilInput
 		}
-		return reach(get, input)
+		return get(input), nil
 	}
-}
-
-// reach calls get, which runs before the handler has checked the input. A part
-// that the caller left out must not bring a server down.
-func reach[T, V any](get func(T) V, input T) (value any, err error) {
-	defer func() {
-		switch fault := recover().(type) {
-		case nil:
-		case runtime.Error:
-			err = fmt.Errorf("the field that names the lock is missing: %w", fault)
-		default:
-			panic(fault)
-		}
-	}()
-	return get(input), nil
 }

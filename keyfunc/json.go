@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"runtime"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/distlock/distlock/internal/keyenc"
@@ -26,10 +29,12 @@ var (
 // as {"id":1,"ID":2}, and the lock must be for the id that the handler sees.
 //
 // The key is invalid if the body is not exactly one JSON value, or if the selected
-// struct field is missing or null. JSON panics if a V can be neither a value nor a
-// list of them.
+// struct field, or an object or array on the way to it, is missing or null. Any
+// other panic in get is a [*PanicError]. JSON panics if a V can be neither a value
+// nor a list of them.
 func JSON[T, V any](get func(T) V) Value[*http.Request] {
 	mustSelect("JSON", get)
+	isSound := sync.OnceValue(func() bool { return readsAFullDocument(get) })
 	return func(_ context.Context, r *http.Request) (any, error) {
 		body, err := Body(r)
 		if err != nil {
@@ -39,26 +44,83 @@ func JSON[T, V any](get func(T) V) Value[*http.Request] {
 		if err := decode(body, &doc); err != nil {
 			return nil, err
 		}
-		value, err := reach(get, doc)
+		value, reached := reach(get, doc)
+		if !reached && !isSound() {
+			value = get(doc) // the body is not to blame, so let the panic be seen
+		}
 		selected := reflect.Indirect(reflect.ValueOf(value))
-		if err != nil || !selected.IsValid() || hasZero(selected) && !wasSent(body, get, value) {
+		if !selected.IsValid() || hasZero(selected) && !wasSent(body, get, value) {
 			return nil, errMissingJSON
 		}
 		return value, nil
 	}
 }
 
+// reach calls get, and reports false if that meets a run-time fault, as it does at
+// an object that the body leaves out.
+func reach[T, V any](get func(T) V, doc T) (value any, reached bool) {
+	defer func() {
+		switch fault := recover().(type) {
+		case nil, runtime.Error:
+		default:
+			panic(fault)
+		}
+	}()
+	return get(doc), true
+}
+
+// readsAFullDocument tells a getter that fails for want of a part of the body from
+// one that would fail whatever was sent.
+func readsAFullDocument[T, V any](get func(T) V) bool {
+	const depth = 5 // a type may contain itself
+	var doc T
+	fillGaps(reflect.ValueOf(&doc).Elem(), depth)
+	_, reached := reach(get, doc)
+	return reached
+}
+
+// fillGaps gives each pointer a value and each slice a pair, through depth of them.
+func fillGaps(v reflect.Value, depth int) {
+	switch kind := v.Kind(); {
+	case kind == reflect.Struct:
+		for _, field := range v.Fields() {
+			fillGaps(field, depth)
+		}
+	case depth == 0 || !v.CanSet():
+	case kind == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fillGaps(v.Elem(), depth-1)
+	case kind == reflect.Slice:
+		element := reflect.New(v.Type().Elem()).Elem()
+		fillGaps(element, depth-1)
+		v.Set(reflect.Append(v, element, element))
+	}
+}
+
 func decode(body []byte, doc any) error {
-	switch err := json.Unmarshal(body, doc); {
+	err := json.Unmarshal(body, doc)
+	switch mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err); {
 	case err == nil:
 		return nil
 	case len(bytes.TrimSpace(body)) == 0:
 		return errNoJSON
 	case bytes.HasPrefix(body, []byte("\uFEFF")):
 		return errByteOrder
+	case isMismatch:
+		return describeMismatch(mismatch)
 	default:
 		return fmt.Errorf("the body is not the JSON expected: %w", err)
 	}
+}
+
+// describeMismatch leaves out the Go types that encoding/json would show the client.
+func describeMismatch(mismatch *json.UnmarshalTypeError) error {
+	if mismatch.Field == "" {
+		return fmt.Errorf("the body cannot be this JSON %s", mismatch.Value)
+	}
+	// The path's earlier steps include the names of embedded structs.
+	field := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
+	return fmt.Errorf("the JSON field %q cannot be this %s", field, mismatch.Value)
 }
 
 // hasZero reports whether v, or an element of it, is what a missing field leaves.
@@ -86,8 +148,8 @@ func wasSent[T, V any](body []byte, get func(T) V, value any) bool {
 	if json.Unmarshal(body, &doc) != nil {
 		return false
 	}
-	again, err := reach(get, doc)
-	return err == nil && reflect.DeepEqual(again, value)
+	again, reached := reach(get, doc)
+	return reached && reflect.DeepEqual(again, value)
 }
 
 func replaceZeros(v reflect.Value) {

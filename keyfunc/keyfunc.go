@@ -6,6 +6,11 @@
 //	keyfunc.Of(Stock, keyfunc.Path("id"))
 //	keyfunc.Each(Account, keyfunc.Query("from"), keyfunc.Query("to"))
 //
+// [All] joins such selectors, and [Shared], [Exclusive] and [MaxHolders] give one a
+// mode of its own:
+//
+//	keyfunc.All(keyfunc.MaxHolders(3, perTenant), perProduct)
+//
 // Input that is missing or ambiguous gives an invalid key, never a default one.
 // A mistake that shows when a selector is built, such as a bad scope, panics.
 package keyfunc
@@ -26,8 +31,8 @@ import (
 type Value[T any] func(context.Context, T) (any, error)
 
 // ErrMiswired marks an invalid key that is the program's fault and not its
-// caller's, such as a path parameter that the route does not have. The adapters
-// log it and answer with an internal error.
+// caller's, such as a path parameter that the route does not have, or a selector
+// that panics. The adapters log it and answer with an internal error.
 var ErrMiswired = errors.New("the selector is miswired")
 
 // Of returns the selector of one lock for the tuple of values.
@@ -56,7 +61,7 @@ func combine[T any](s distlock.Scope, makeKey keyMaker, selectors []Value[T]) di
 	if slices.ContainsFunc(selectors, func(v Value[T]) bool { return v == nil }) {
 		panic("distlock: a keyfunc.Value is nil")
 	}
-	return func(ctx context.Context, input T) distlock.Key {
+	return Recover(func(ctx context.Context, input T) distlock.Key {
 		values := make([]any, len(selectors))
 		for i, selector := range selectors {
 			var err error
@@ -65,7 +70,7 @@ func combine[T any](s distlock.Scope, makeKey keyMaker, selectors []Value[T]) di
 			}
 		}
 		return makeKey(s, values)
-	}
+	})
 }
 
 func tuple(s distlock.Scope, values []any) distlock.Key { return s.Key(values[0], values[1:]...) }
@@ -103,6 +108,12 @@ func mustSelect[T, V any](selector string, get func(T) V) {
 	}
 	if err := checkMember(reflect.TypeFor[V]()); err != nil {
 		panic(fmt.Errorf("distlock: keyfunc.%s: %w", selector, err))
+	}
+}
+
+func mustHaveKeys[T any](function string, keys ...distlock.KeyFunc[T]) {
+	if slices.ContainsFunc(keys, func(key distlock.KeyFunc[T]) bool { return key == nil }) {
+		panic("distlock: keyfunc." + function + " was given a nil key")
 	}
 }
 

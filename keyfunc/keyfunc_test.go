@@ -74,7 +74,7 @@ func TestOfMakesOneLockAndEachOnePerMember(t *testing.T) {
 func TestFieldRefusesWhatIsNotThere(t *testing.T) {
 	gift := keyfunc.Of(stock, keyfunc.Field(func(o *order) int64 { return o.Gift.ID }))
 	expect(t, gift(t.Context(), &order{Gift: &item{}}), stock.Key(0))
-	expect(t, gift(t.Context(), &order{}), "missing")
+	expect(t, keyfunc.Of(stock, keyfunc.Field(func(o *order) *string { return o.Coupon }))(t.Context(), &order{}), "nil")
 	nilSafe := keyfunc.Of(stock, keyfunc.Field(func(*order) int64 { return 0 }))
 	if err := nilSafe(t.Context(), nil).Err(); !errors.Is(err, keyfunc.ErrMiswired) {
 		t.Errorf("a nil input gave %v", err)
@@ -106,6 +106,11 @@ func TestMistakesPanicAtWiring(t *testing.T) {
 	for want, wire := range map[string]func(){
 		`scope "my stock"`:            func() { keyfunc.Of("my stock", keyfunc.Path("id")) },
 		`scope ""`:                    func() { keyfunc.Args("", 0) },
+		"MaxHolders(0)":               func() { keyfunc.MaxHolders(0, keyfunc.Of(stock, keyfunc.Path("id"))) },
+		"MaxHolders(-1)":              func() { keyfunc.MaxHoldersArgs(-1, keyfunc.Args(stock, 0)) },
+		"All was given a nil":         func() { keyfunc.All(keyfunc.Of(stock, keyfunc.Path("id")), nil) },
+		"SharedArgs was given a nil":  func() { keyfunc.SharedArgs(nil) },
+		"argument 4 is out of range":  func() { wrap(keyfunc.AllArgs(keyfunc.Args(stock, 0), keyfunc.SharedArgs(keyfunc.Args(stock, 4)))) },
 		"Value is nil":                func() { keyfunc.Each(stock, keyfunc.Path("id"), nil) },
 		"name is empty":               func() { keyfunc.Fixed[int](distlock.Name(" ")) },
 		`not "{id}"`:                  func() { keyfunc.Path("{id}") },

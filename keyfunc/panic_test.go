@@ -1,0 +1,56 @@
+package keyfunc_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/keyfunc"
+)
+
+func TestAPanicInASelectorIsTheProgramsMistakeAndIsNotQuoted(t *testing.T) {
+	var absent *item
+	for name, value := range map[string]keyfunc.Value[*http.Request]{
+		"Field at a nil":        keyfunc.Field(func(*http.Request) int64 { return absent.ID }),
+		"Field at an assertion": keyfunc.Field(func(r *http.Request) string { return r.Context().Value(item{}).(string) }), //nolint:errcheck // it is to panic
+		"Field on purpose":      keyfunc.Field(func(*http.Request) int { panic([]string{"secret"}) }),
+		"JSON on purpose":       keyfunc.JSON(func(order) int { panic("secret") }),
+		"JSON at its own nil":   keyfunc.JSON(func(order) int64 { return absent.ID }),
+		"Param":                 keyfunc.Param("it", func(context.Context, *http.Request) ([]string, error) { panic("secret") }),
+		"Value":                 func(context.Context, *http.Request) (any, error) { panic(errors.New("secret")) },
+	} {
+		err := keyOf(value, post("", "", `{"id":1}`)).Err()
+		panicked, ok := errors.AsType[*keyfunc.PanicError](err)
+		if !ok || !errors.Is(err, keyfunc.ErrMiswired) || !errors.Is(err, distlock.ErrInvalidKey) {
+			t.Fatalf("%s gave %v", name, err)
+		}
+		if err.Error() != "distlock: invalid key: the selector is miswired: it panicked" {
+			t.Errorf("%s reads %q", name, err)
+		}
+		if panicked.Value == nil || !strings.Contains(string(panicked.Stack), t.Name()+".func") {
+			t.Errorf("%s left %v for the log, at %s", name, panicked.Value, panicked.Stack)
+		}
+	}
+}
+
+func TestAGapInARecursiveDocumentIsTheClientsMistake(t *testing.T) {
+	type node struct {
+		ID       int
+		Parent   *node
+		Children []node
+	}
+	aunt := keyfunc.JSON(func(n node) int { return n.Parent.Parent.Children[1].ID })
+	expect(t, keyOf(aunt, post("", "", `{"parent":{}}`)), "missing or null")
+}
+
+func TestASelectorMayStillAbortTheRequest(t *testing.T) {
+	defer func() {
+		if got, _ := recover().(error); !errors.Is(got, http.ErrAbortHandler) {
+			t.Errorf("the panic was %v", got)
+		}
+	}()
+	keyOf(keyfunc.Field(func(*http.Request) int { panic(http.ErrAbortHandler) }), post("", "", ""))
+}
