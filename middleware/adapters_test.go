@@ -51,8 +51,11 @@ func direct(_ *testing.T, locks *distlock.Locker, do work, opts ...distlock.Opti
 }
 
 func wrapped(_ *testing.T, locks *distlock.Locker, do work, opts ...distlock.Option) caller {
-	fn := distlock.Wrap(locks, keyfunc.Each(stock, keyfunc.Field(identity)),
-		func(ctx context.Context, _ []string) (int, error) { return 0, do(ctx) }, opts...)
+	return wrapWith(locks, keyfunc.Each(stock, keyfunc.Field(identity)), do, opts)
+}
+
+func wrapWith(locks *distlock.Locker, key distlock.KeyFunc[[]string], do work, opts []distlock.Option) caller {
+	fn := distlock.Wrap(locks, key, func(ctx context.Context, _ []string) (int, error) { return 0, do(ctx) }, opts...)
 	return func(ctx context.Context, ids ...string) error {
 		_, err := fn(ctx, ids)
 		return err
@@ -123,9 +126,10 @@ type withPayload interface{ GetPayload() *pb.Payload }
 
 func payload(ids []string) *pb.Payload { return &pb.Payload{Body: []byte(strings.Join(ids, ","))} }
 
-func dial(t *testing.T, locks *distlock.Locker, do work, opts []distlock.Option) pb.TestServiceClient {
+func idsOf(r withPayload) []string { return strings.Split(string(r.GetPayload().GetBody()), ",") }
+
+func dial(t *testing.T, locks *distlock.Locker, key distlock.KeyFunc[withPayload], do work, opts []distlock.Option) pb.TestServiceClient {
 	t.Helper()
-	key := keyfunc.Each(stock, keyfunc.Field(func(r withPayload) []string { return strings.Split(string(r.GetPayload().GetBody()), ",") }))
 	server := grpc.NewServer(
 		grpc.UnaryInterceptor(grpclock.UnaryServerInterceptor(locks, grpclock.Method(pb.TestService_UnaryCall_FullMethodName, key, opts...))),
 		grpc.StreamInterceptor(grpclock.StreamServerInterceptor(locks, grpclock.Method(pb.TestService_StreamingOutputCall_FullMethodName, key, opts...))))
@@ -139,7 +143,10 @@ func dial(t *testing.T, locks *distlock.Locker, do work, opts []distlock.Option)
 
 func overUnary(t *testing.T, locks *distlock.Locker, do work, opts ...distlock.Option) caller {
 	t.Helper()
-	client := dial(t, locks, do, opts)
+	return callUnary(dial(t, locks, keyfunc.Each(stock, keyfunc.Field(idsOf)), do, opts))
+}
+
+func callUnary(client pb.TestServiceClient) caller {
 	return func(ctx context.Context, ids ...string) error {
 		_, err := client.UnaryCall(ctx, &pb.SimpleRequest{Payload: payload(ids)})
 		return fromStatus(err)
@@ -148,7 +155,10 @@ func overUnary(t *testing.T, locks *distlock.Locker, do work, opts ...distlock.O
 
 func overStream(t *testing.T, locks *distlock.Locker, do work, opts ...distlock.Option) caller {
 	t.Helper()
-	client := dial(t, locks, do, opts)
+	return callStream(dial(t, locks, keyfunc.Each(stock, keyfunc.Field(idsOf)), do, opts))
+}
+
+func callStream(client pb.TestServiceClient) caller {
 	return func(ctx context.Context, ids ...string) error {
 		stream, err := client.StreamingOutputCall(ctx, &pb.StreamingOutputCallRequest{Payload: payload(ids)})
 		if err == nil {

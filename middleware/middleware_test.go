@@ -19,6 +19,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 	"github.com/distlock/distlock/keyfunc"
 	"github.com/distlock/distlock/middleware/httplock"
@@ -107,11 +108,7 @@ func (r *room) empty() error {
 
 func awaitWaiters(t *testing.T, locks *distlock.Locker, id string, n int) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); must(locks.Status(t.Context(), stock.Key(id))).Waiting != n; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("there were never %d waiters", n)
-		}
-	}
+	eventually.True(t, fmt.Sprint(n, " waiters"), func() bool { return must(locks.Status(t.Context(), stock.Key(id))).Waiting == n })
 }
 
 func TestEveryWayToNameAProductExcludesEveryOther(t *testing.T) {
@@ -237,6 +234,32 @@ func TestACallerThatLeavesDoesNotFreeTheLock(t *testing.T) {
 		// A lock that was left to expire would take 30 s.
 		expect(t, other.Do(t.Context(), stock.Key(42), nothing, distlock.Wait(10*time.Second)), nil)
 	})
+}
+
+func TestACallerThatLeavesTheQueueIsNotServed(t *testing.T) {
+	forEachAdapter(t, func(t *testing.T, guard adapter, one, other *distlock.Locker) {
+		lock, call := must(other.Acquire(t.Context(), stock.Key(42))), guard(t, one, mustNotRun(t), distlock.Wait(distlock.Forever))
+		defer func() { _ = lock.Release() }()
+		ctx, leave := context.WithCancel(t.Context())
+		var calls errgroup.Group
+		calls.Go(func() error { return call(ctx, "42") })
+		awaitWaiters(t, other, "42", 1)
+		leave()
+		expect(t, calls.Wait(), context.Canceled)
+		awaitWaiters(t, other, "42", 0)
+	})
+}
+
+func TestADeniedPermissionIsNotAnsweredAsAnOutage(t *testing.T) {
+	server := testserver.NewRedis(t)
+	locks := instance(t, server.URL())
+	must(server.Do("ACL", "SETUSER", "default", "-@scripting").Result())
+	for name, want := range map[string]string{"HTTP": `"status":500,"code":"refused"`, "unary": "code = Internal", "stream": "code = Internal"} {
+		err := adapters()[name](t, locks, mustNotRun(t))(t.Context(), "42")
+		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "NOPERM") {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
 }
 
 func TestReadersAndPermitHoldersRunTogether(t *testing.T) {

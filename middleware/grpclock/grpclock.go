@@ -9,9 +9,7 @@
 package grpclock
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -116,18 +114,17 @@ func newInterceptor(l *distlock.Locker, streaming bool, opts []Option) *intercep
 // run calls handle under m's lock, and returns the call's error.
 func (i *interceptor) run(ctx context.Context, m *method, req any, handle func(context.Context) error) error {
 	var ran bool
-	var own error
 	err := i.locker.Do(ctx, m.key(ctx, req), func(ctx context.Context) error {
-		ran, own = true, handle(ctx)
-		if own == nil {
-			return distlock.Check(ctx)
+		ran = true
+		if err := handle(ctx); err != nil {
+			return err
 		}
-		return own
+		return distlock.Check(ctx)
 	}, m.opts...)
-	if ran && !errors.Is(err, distlock.ErrLost) && !isBareRefusal(own) {
+	if err == nil || ran && isHandlersOwn(err) {
 		return err
 	}
-	m.faults.Report(ctx, i.locker.Logger(), m.name, cmp.Or(own, err))
+	m.faults.Report(ctx, i.locker.Logger(), m.name, err)
 	setPushback(ctx, ran, err)
 	return i.onError(ctx, err)
 }

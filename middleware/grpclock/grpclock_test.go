@@ -93,9 +93,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// retryAll would repeat any failed call, unless the server pushes back.
-const retryAll = `{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 2, "initialBackoff": "0.001s",
-	"maxBackoff": "0.001s", "backoffMultiplier": 1, "retryableStatusCodes": ["UNKNOWN", "UNAVAILABLE"]}}]}`
+// retryUnknown would repeat a call that ends in Unknown, unless the server pushes back.
+//
+// It leaves out UNAVAILABLE, which has no pushback. When a stream's last attempt is
+// refused before grpc-go has sent its messages again, the client gets "max retries
+// exhausted" around the send's io.EOF, and not the status.
+const retryUnknown = `{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 2, "initialBackoff": "0.001s",
+	"maxBackoff": "0.001s", "backoffMultiplier": 1, "retryableStatusCodes": ["UNKNOWN"]}}]}`
 
 func dial(tb testing.TB, work func(context.Context) error, opts ...grpc.ServerOption) *grpc.ClientConn {
 	tb.Helper()
@@ -103,7 +107,7 @@ func dial(tb testing.TB, work func(context.Context) error, opts ...grpc.ServerOp
 	pb.RegisterTestServiceServer(server, service{work: work})
 	go func() { _ = server.Serve(listener) }()
 	conn := must(grpc.NewClient(listener.Addr().String(),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultServiceConfig(retryAll)))
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultServiceConfig(retryUnknown)))
 	tb.Cleanup(func() { _ = conn.Close(); server.GracefulStop() })
 	return conn
 }
@@ -136,6 +140,16 @@ type reply struct {
 	echo, pushback string
 }
 
+// reason returns the reason in the status's ErrorInfo.
+func (got reply) reason() string {
+	for _, detail := range got.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == "distlock" {
+			return info.GetReason()
+		}
+	}
+	return ""
+}
+
 // call sends id as both payload and metadata. On the wire, a call of any kind is a stream.
 func (g *rig) call(t *testing.T, method, id string) (got reply) {
 	t.Helper()
@@ -150,7 +164,7 @@ func (g *rig) call(t *testing.T, method, id string) (got reply) {
 			got.echo = string(resp.GetPayload().GetBody())
 			continue
 		}
-		if !errors.Is(err, io.EOF) {
+		if err != io.EOF { //nolint:errorlint // a wrapped io.EOF is a failure
 			got.Status = status.Convert(err)
 		}
 		got.pushback = strings.Join(stream.Trailer()["grpc-retry-pushback-ms"], ",")
@@ -194,7 +208,16 @@ func TestEachRefusalHasItsStatus(t *testing.T) {
 		_ = lock.Release()
 
 		g.store.SetDown(true)
-		g.call(t, method, "42").expect(t, codes.Unavailable, "")
+		down := g.call(t, method, "42")
+		down.expect(t, codes.Unavailable, "")
+
+		_ = g.Shutdown(t.Context())
+		stopped := g.call(t, method, "42")
+		stopped.expect(t, codes.Unavailable, "")
+
+		if got := fmt.Sprint([]string{busy.reason(), down.reason(), stopped.reason()}); got != "[BUSY UNAVAILABLE SHUTTING_DOWN]" {
+			t.Errorf("the reasons are %s", got)
+		}
 		if g.runs.Load() != 0 {
 			t.Error("the handler ran")
 		}
@@ -221,6 +244,70 @@ func TestANestedRefusalIsNeitherQuotedNorRetried(t *testing.T) {
 	})
 }
 
+func TestANestedBusyIsAbortedAndNotRetried(t *testing.T) {
+	for depth := range 3 {
+		var nest func(ctx context.Context, g *rig, depth int) error
+		nest = func(ctx context.Context, g *rig, depth int) error {
+			if depth == 0 {
+				return fmt.Errorf("secret: %w", g.Do(ctx, stock.Key(7), distlock.Check, distlock.Wait(0)))
+			}
+			return g.Do(ctx, stock.Key(42), func(ctx context.Context) error { return nest(ctx, g, depth-1) })
+		}
+		forEachKind(t, func(ctx context.Context, g *rig) error { return nest(ctx, g, depth) }, func(t *testing.T, g *rig, method string) {
+			lock := must(g.Acquire(t.Context(), stock.Key(7)))
+			defer func() { _ = lock.Release() }()
+			got := g.call(t, method, "42")
+			got.expect(t, codes.Aborted, "-1")
+			if got.reason() != "NESTED_BUSY" || len(got.Details()) != 1 || strings.Contains(got.Message(), "secret") {
+				t.Errorf("got %v with %v", got.Status, got.Details())
+			}
+		})
+	}
+}
+
+func TestAnErrorThatOnlyReadsLikeARefusalPassesThrough(t *testing.T) {
+	text := `no book is called "` + distlock.ErrBusy.Error() + `"`
+	forEachKind(t, func(context.Context, *rig) error { return errors.New(text) }, func(t *testing.T, g *rig, method string) {
+		g.conn = must(grpc.NewClient(g.conn.Target(), grpc.WithTransportCredentials(insecure.NewCredentials()))) // no retries
+		defer g.conn.Close()
+		got := g.call(t, method, "42")
+		if got.expect(t, codes.Unknown, ""); got.Message() != text {
+			t.Errorf("the message is %q", got.Message())
+		}
+	})
+}
+
+func TestAKeyThatPanicsIsLoggedAndNotQuoted(t *testing.T) {
+	user := func(ctx context.Context) string { return metadata.ValueFromIncomingContext(ctx, "user")[0] }
+	for _, key := range []distlock.KeyFunc[any]{
+		keyfunc.Of(stock, func(ctx context.Context, _ any) (any, error) { return user(ctx), nil }),
+		func(ctx context.Context, _ any) distlock.Key { return stock.Key(user(ctx)) },
+	} {
+		for _, method := range []string{unary, serverStream, bidi} {
+			logged := make(lines, 1)
+			locks := distlock.New(memlock.New(), distlock.Logger(slog.New(slog.NewTextHandler(logged, nil))))
+			g := &rig{conn: dial(t, func(context.Context) error { t.Error("the handler ran"); return nil },
+				grpc.UnaryInterceptor(grpclock.UnaryServerInterceptor(locks, grpclock.Method(unary, key))),
+				grpc.StreamInterceptor(grpclock.StreamServerInterceptor(locks, grpclock.Method(serverStream, key), grpclock.Method(bidi, key))))}
+			got := g.call(t, method, "42")
+			if got.expect(t, codes.Internal, ""); strings.Contains(got.Message(), "index") {
+				t.Errorf("the message is %q", got.Message())
+			}
+			if len(logged) == 0 || !strings.Contains(<-logged, "index out of range") {
+				t.Error("the panic was not logged")
+			}
+		}
+	}
+}
+
+// lines is a log that a server's goroutine may write.
+type lines chan string
+
+func (l lines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
 func TestTheHandlersOwnErrorAndOtherMethodsPassThrough(t *testing.T) {
 	fail := func(context.Context, *rig) error { return status.Error(codes.NotFound, "no such product") }
 	forEachKind(t, fail, func(t *testing.T, g *rig, method string) {
@@ -236,7 +323,11 @@ func TestStatusQuotesOnlyAnInvalidKeysReason(t *testing.T) {
 		distlock.ErrInvalidKey: codes.InvalidArgument, distlock.ErrBusy: codes.Aborted, distlock.ErrUnavailable: codes.Unavailable,
 		context.Canceled: codes.Canceled, context.DeadlineExceeded: codes.DeadlineExceeded, distlock.ErrLost: codes.Unknown,
 		distlock.ErrUpgrade: codes.Internal, distlock.ErrInvalidOption: codes.Internal, io.EOF: codes.Unknown,
-		distlock.InvalidKey(keyfunc.ErrMiswired).Err(): codes.Internal,
+		distlock.InvalidKey(keyfunc.ErrMiswired).Err():             codes.Internal,
+		errors.Join(distlock.ErrUnavailable, distlock.ErrRefused):  codes.Internal,
+		errors.Join(distlock.ErrUnavailable, distlock.ErrShutdown): codes.Unavailable,
+		&distlock.NestedError{Refusal: distlock.ErrBusy}:           codes.Aborted,
+		&distlock.NestedError{Refusal: distlock.ErrInvalidKey}:     codes.Unknown,
 	} {
 		got := grpclock.Status(fmt.Errorf("%w: secret", kind))
 		if got.Code() != want || strings.Contains(got.Message(), "secret") != (want == codes.InvalidArgument) {

@@ -68,6 +68,7 @@ func newMethod[Req any](name string, key distlock.KeyFunc[Req], opts []distlock.
 		return nil, err
 	}
 	m := &method{name: name, desc: desc, opts: slices.Clone(opts)}
+	key = keyfunc.Recover(key)
 	m.key = func(ctx context.Context, req any) distlock.Key {
 		typed, ok := req.(Req)
 		if !ok && req != nil {
@@ -133,7 +134,7 @@ func servicesIn(pkg protoreflect.FullName) (names []string) {
 func (i *interceptor) add(m *method) error {
 	switch {
 	case i.methods[m.name] != nil:
-		return errors.New("it is named twice: for two locks, give it one key that returns distlock.All")
+		return errors.New("it is named twice: for two locks, give it one key made by keyfunc.All")
 	case m.desc == nil:
 		i.locker.Logger().Warn("distlock: the service is not in the protobuf registry, so check by hand that this method is spelt right", "method", m.name)
 	case m.streams() && !i.streaming:

@@ -19,7 +19,9 @@ type probeKey struct{}
 // a generated getter would name the lock for 0 whatever the client sends.
 func (m *method) needsRequest() bool {
 	bare := m.probe(nil)
-	if errors.Is(bare.Err(), keyfunc.ErrMiswired) {
+	// A panic proves nothing: the key may count on values that other interceptors add.
+	_, panicked := errors.AsType[*keyfunc.PanicError](bare.Err())
+	if errors.Is(bare.Err(), keyfunc.ErrMiswired) && !panicked {
 		return true
 	}
 	if m.newRequest == nil {
@@ -34,10 +36,7 @@ func (m *method) needsRequest() bool {
 	return m.probe(sample).String() != bare.String() && m.probe(nil).String() == bare.String()
 }
 
-// probe returns the zero Key after a panic: a hand-written key may count on values
-// that other interceptors add.
 func (m *method) probe(req any) distlock.Key {
-	defer func() { _ = recover() }()
 	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), probeKey{}, true))
 	cancel()
 	return m.key(ctx, req)

@@ -3,7 +3,7 @@ package grpclock
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/middleware/internal/fault"
 )
 
@@ -29,28 +29,54 @@ const (
 //
 //	InvalidArgument             the key is invalid
 //	Aborted, with RetryInfo     the lock is busy
+//	Aborted                     a lock that a nested call needed was busy
 //	Unavailable                 the store is down, or the Locker is shut down
 //	Canceled, DeadlineExceeded  the call's context ended
-//	Unknown                     the lock was lost while the handler ran
-//	Internal                    the program has a mistake
+//	Unknown                     the lock was lost while the handler ran, or a
+//	                            nested call found no store
+//	Internal                    the store refuses to lock, or the program has a mistake
 //
+// An ErrorInfo in the domain "distlock" tells apart the outcomes that share a code.
 // Only an invalid key's reason is quoted: no other error's text reaches the
-// client. An error that already has a status keeps it, unless the lock was lost.
+// client. Any other error that has a status keeps it.
 func Status(err error) *status.Status {
-	if errors.Is(err, distlock.ErrLost) {
-		return status.New(codes.Unknown, "distlock: the lock was lost while the call ran, so it may or may not have taken effect")
+	kind := fault.KindOf(err)
+	switch kind {
+	case fault.InvalidKey:
+		return newStatus(kind, codes.InvalidArgument, fmt.Sprintf("%.400s", err))
+	case fault.Busy:
+		return newStatus(kind, codes.Aborted, "distlock: another call is using this resource, and this one was not run")
+	case fault.NestedBusy:
+		return newStatus(kind, codes.Aborted, "distlock: another call is using a resource that this one needed after it had begun, so part of it may have taken effect")
+	case fault.Unavailable:
+		return newStatus(kind, codes.Unavailable, "distlock: the lock service is unavailable, and the call was not run")
+	case fault.ShuttingDown:
+		return newStatus(kind, codes.Unavailable, "distlock: this instance is shutting down, and the call was not run: another instance can take it")
+	case fault.Refused:
+		return newStatus(kind, codes.Internal, "distlock: the lock service refuses this server, and the call was not run: trying again will not help")
+	case fault.Mistake:
+		return newStatus(kind, codes.Internal, "distlock: the method's guard is miswired")
+	case fault.NestedUnavailable:
+		return newStatus(kind, codes.Unknown, "distlock: the lock service was unavailable after the call had begun, so part of it may have taken effect")
+	case fault.Lost:
+		return newStatus(kind, codes.Unknown, "distlock: the lock was lost while the call ran, so it may or may not have taken effect")
+	default:
+		return otherStatus(err)
 	}
+}
+
+func newStatus(kind fault.Kind, code codes.Code, message string) *status.Status {
+	var details []protoadapt.MessageV1
+	if kind == fault.Busy {
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(retryDelay)})
+	}
+	details = append(details, &errdetails.ErrorInfo{Domain: "distlock", Reason: strings.ToUpper(string(kind))})
+	detailed, _ := status.New(code, message).WithDetails(details...) // fails only for codes.OK
+	return detailed
+}
+
+func otherStatus(err error) *status.Status {
 	switch own, hasStatus := status.FromError(err); {
-	case fault.IsMistake(err):
-		return status.New(codes.Internal, "distlock: the method's guard is miswired")
-	case errors.Is(err, distlock.ErrInvalidKey):
-		return status.Newf(codes.InvalidArgument, "%.400s", err)
-	case errors.Is(err, distlock.ErrBusy):
-		busy := status.New(codes.Aborted, "distlock: another call is using this resource, and this one was not run")
-		busy, _ = busy.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(retryDelay)}) // fails only for codes.OK
-		return busy
-	case errors.Is(err, distlock.ErrUnavailable):
-		return status.New(codes.Unavailable, "distlock: the lock service is unavailable, and the call was not run")
 	case hasStatus:
 		return own
 	case errors.Is(err, context.DeadlineExceeded):
@@ -76,7 +102,7 @@ func setPushback(ctx context.Context, ran bool, err error) {
 	switch {
 	case ran:
 		delay = -1
-	case errors.Is(err, distlock.ErrBusy):
+	case fault.KindOf(err) == fault.Busy:
 		delay = retryDelay.Milliseconds()
 	default:
 		return
@@ -85,14 +111,17 @@ func setPushback(ctx context.Context, ran bool, err error) {
 	_ = grpc.SetTrailer(ctx, metadata.Pairs(pushbackTrailer, strconv.FormatInt(delay, 10)))
 }
 
-// isBareRefusal reports whether a handler returned a nested call's refusal with no
-// status. gRPC would send its text, which may name the store's address. It goes by
-// that text, since a refusal that has passed through another Do no longer matches.
-func isBareRefusal(err error) bool {
-	if _, hasStatus := status.FromError(err); hasStatus {
+// isHandlersOwn reports whether the error of a call whose handler ran is for the
+// client as it is. A loss is not. Nor is a nested call's error with no status:
+// gRPC would send its text, which may name the store's address.
+func isHandlersOwn(err error) bool {
+	switch fault.KindOf(err) {
+	case fault.Lost:
 		return false
+	case fault.NestedBusy, fault.NestedUnavailable, fault.Mistake:
+		_, hasStatus := status.FromError(err)
+		return hasStatus
+	default:
+		return true
 	}
-	return slices.ContainsFunc([]error{distlock.ErrBusy, distlock.ErrUnavailable, distlock.ErrUpgrade}, func(refusal error) bool {
-		return errors.Is(err, refusal) || strings.Contains(err.Error(), refusal.Error())
-	})
 }

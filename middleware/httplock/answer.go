@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/distlock/distlock"
 )
@@ -32,6 +33,7 @@ type answer struct {
 	header      http.Header // as it was when the status was set
 	status      int
 	body        []byte
+	written     int64 // by the handler, counting the writes that were refused
 	begun       bool  // while the handler ran
 	loss        error // why the answer was withdrawn
 }
@@ -55,6 +57,9 @@ func (a *answer) Write(p []byte) (int, error) {
 	if a.loss != nil {
 		return 0, a.loss
 	}
+	if err := a.count(len(p)); err != nil {
+		return 0, err
+	}
 	rest := p
 	if len(p) > 0 && (a.begun || len(a.body)+len(p) > maxHeld) {
 		if err := a.sendEarly(); err != nil {
@@ -69,7 +74,49 @@ func (a *answer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (a *answer) copy(from io.Reader) (int64, error) { return io.Copy(a, from) }
+// count refuses a write that net/http would. Held writes are sent as one, so the
+// server would refuse all of them for the sake of the last.
+func (a *answer) count(size int) error {
+	if size == 0 {
+		return nil
+	}
+	switch a.status {
+	case http.StatusSwitchingProtocols, http.StatusNoContent, http.StatusNotModified:
+		return http.ErrBodyNotAllowed
+	}
+	a.written += int64(size)
+	if length, declared := a.contentLength(); declared && a.written > length {
+		return http.ErrContentLength
+	}
+	return nil
+}
+
+func (a *answer) contentLength() (length int64, declared bool) {
+	header := a.header
+	if a.status == 0 {
+		header = a.client.Header()
+	}
+	values := header["Content-Length"]
+	if len(values) == 0 {
+		return 0, false
+	}
+	length, err := strconv.ParseInt(values[0], 10, 64)
+	return length, err == nil && length >= 0
+}
+
+// copy sends all of the declared length though the source is longer, as net/http
+// does for a file that has grown.
+func (a *answer) copy(from io.Reader) (int64, error) {
+	var fitted int64
+	if length, declared := a.contentLength(); declared {
+		var err error
+		if fitted, err = io.Copy(a, io.LimitReader(from, length-a.written)); err != nil {
+			return fitted, err
+		}
+	}
+	rest, err := io.Copy(a, from)
+	return fitted + rest, err
+}
 
 func (a *answer) flush() error {
 	a.setStatus(http.StatusOK)

@@ -140,6 +140,47 @@ func TestAGuardedAnswerIsTheUnguardedOne(t *testing.T) {
 	}
 }
 
+func TestWritesThatTheServerRefusesAreRefusedAsWithoutTheGuard(t *testing.T) {
+	write := func(sizes ...int) func(http.ResponseWriter) error {
+		return func(w http.ResponseWriter) (last error) {
+			for _, size := range sizes {
+				_, last = w.Write(make([]byte, size))
+			}
+			return last
+		}
+	}
+	for name, c := range map[string]struct {
+		status, length int
+		send           func(http.ResponseWriter) error
+		refusal        error
+	}{
+		"one write too many":   {200, 5, write(5, 1), http.ErrContentLength},
+		"after several":        {201, 5, write(2, 3, 4, 1), http.ErrContentLength},
+		"after a large answer": {200, 2 << 20, write(2<<20, 1), http.ErrContentLength},
+		"a length of zero":     {200, 0, write(1), http.ErrContentLength},
+		"a 204":                {204, 0, write(4), http.ErrBodyNotAllowed},
+		"a 304":                {304, 4, write(4), http.ErrBodyNotAllowed},
+		"a file that has grown": {200, 50_000, func(w http.ResponseWriter) error {
+			_, _ = io.CopyN(w, strings.NewReader(strings.Repeat("x", 60_000)), 60_000) // only sendfile misses the excess
+			return nil
+		}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			handler := func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Length", fmt.Sprint(c.length))
+				w.Header().Set("Connection", "close")
+				w.WriteHeader(c.status)
+				if err := c.send(w); !errors.Is(err, c.refusal) {
+					t.Errorf("the last write returned %v", err)
+				}
+			}
+			if got, want := get(serve(t, newRig().route(handler))), get(serve(t, http.HandlerFunc(handler))); !reflect.DeepEqual(got, want) {
+				t.Errorf("got %.60v, want %.60v", got, want)
+			}
+		})
+	}
+}
+
 func TestFlushAndHijackReachTheClientWhileTheHandlerRuns(t *testing.T) {
 	for name, handle := range map[string]func(http.ResponseWriter) (done func() error){
 		"flush": func(w http.ResponseWriter) func() error {

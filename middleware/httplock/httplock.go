@@ -7,14 +7,13 @@
 // [StatusCode] for the answers.
 //
 // The lock covers the handler and as little of the network as it can. A body of
-// declared length up to 1 MiB is read before the request queues, and an answer of
-// up to 1 MiB is sent after the release, unless the handler flushes it.
+// up to 1 MiB is read before the request queues, and an answer of up to 1 MiB is
+// sent after the release, unless the handler flushes it.
 package httplock
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"reflect"
 	"slices"
@@ -42,6 +41,11 @@ type Middleware struct {
 	// because err matches [distlock.ErrLost]. The default is [WriteError]. err's
 	// text may name the store's address, so it is for logs and not for clients.
 	OnError func(w http.ResponseWriter, r *http.Request, err error)
+
+	// StreamBody leaves the request's body for the handler to read as it arrives.
+	// Set it where a client sends in chunks and awaits an answer, or a result,
+	// before its last. On HTTP/1.1 a client that leaves the queue then goes unnoticed.
+	StreamBody bool
 }
 
 // Guard is like the function [Guard].
@@ -63,22 +67,25 @@ func (m Middleware) Guard(key distlock.KeyFunc[*http.Request], opts ...distlock.
 		case reflect.TypeOf(http.TimeoutHandler(nil, 0, "")):
 			panic("distlock: http.TimeoutHandler returns while its handler still runs, which would free the lock early: put it outside the guard")
 		}
-		return &guard{locker: m.Locker, onError: m.OnError, key: key, opts: opts, next: next}
+		return &guard{Middleware: m, key: keyfunc.Recover(key), opts: opts, next: next}
 	}
 }
 
 type guard struct {
-	locker  *distlock.Locker
-	onError func(http.ResponseWriter, *http.Request, error)
-	key     distlock.KeyFunc[*http.Request]
-	opts    []distlock.Option
-	next    http.Handler
-	faults  fault.Log
+	Middleware
+	key    distlock.KeyFunc[*http.Request]
+	opts   []distlock.Option
+	next   http.Handler
+	faults fault.Log
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var held *answer
-	err := g.locker.Do(r.Context(), g.prepare(r), func(ctx context.Context) error {
+	timeout := startWriteTimeout(r)
+	err := g.Locker.Do(r.Context(), g.prepare(r), func(ctx context.Context) error {
+		if err := timeout.restart(w); err != nil {
+			return err
+		}
 		held = newAnswer(ctx, w)
 		locked := r.WithContext(ctx)
 		defer removeUploads(locked, r)
@@ -87,32 +94,29 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}, g.opts...)
 	if held != nil {
 		err = held.finish(err)
+	} else {
+		_ = timeout.restart(w) // the refusal is written even if it is too late
 	}
 	if err == nil {
 		return
 	}
-	g.faults.Report(r.Context(), g.locker.Logger(), cmp.Or(r.Pattern, r.URL.Path), err)
-	g.onError(w, r, err)
+	g.faults.Report(r.Context(), g.Locker.Logger(), cmp.Or(r.Pattern, r.URL.Path), err)
+	if invitesRetry(err) {
+		err = guardError{err}
+	}
+	g.OnError(w, r, err)
 }
 
-// prepare picks the key and reads a small body. A slow upload then holds no lock,
-// and a client that leaves the queue is noticed: on HTTP/1.1 the server watches
-// the connection only once the body has been read.
+// prepare picks the key, and reads the body if the request is going to queue.
 func (g *guard) prepare(r *http.Request) distlock.Key {
 	key := g.key(r.Context(), r)
-	if 0 < r.ContentLength && r.ContentLength <= keyfunc.MaxBody && key.Err() == nil {
-		if _, err := keyfunc.Body(r); err != nil && !isLeftToHandler(err) {
-			return distlock.InvalidKey(err)
-		}
+	if key.Err() != nil || g.StreamBody {
+		return key
+	}
+	if err := readSmallBody(r); err != nil {
+		return distlock.InvalidKey(err)
 	}
 	return key
-}
-
-// isLeftToHandler reports whether a body is unread only because of middleware
-// outside the guard, which has inflated it past its declared length or closed it.
-func isLeftToHandler(err error) bool {
-	tooLarge, ok := errors.AsType[*http.MaxBytesError](err)
-	return ok && tooLarge.Limit == keyfunc.MaxBody || errors.Is(err, http.ErrBodyReadAfterClose)
 }
 
 // removeUploads deletes the temporary files of a form that was parsed on our copy

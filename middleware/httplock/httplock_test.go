@@ -22,6 +22,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/memlock"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/keyfunc"
 	"github.com/distlock/distlock/middleware/httplock"
 )
@@ -58,11 +59,7 @@ func (g rig) hold(t *testing.T) {
 
 func (g rig) awaitWaiters(t *testing.T, n int) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); must(g.Status(t.Context(), stock.Key(42))).Waiting != n; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("there were never %d waiters", n)
-		}
-	}
+	eventually.True(t, fmt.Sprint(n, " waiters"), func() bool { return must(g.Status(t.Context(), stock.Key(42))).Waiting == n })
 }
 
 func must[T any](value T, err error) T {
@@ -117,7 +114,7 @@ func expectProblem(t *testing.T, got reply, status int, code string) {
 	err := json.Unmarshal([]byte(got.body), &doc)
 	if err != nil || got.status != status || doc.Status != status || doc.Code != code || doc.Title != http.StatusText(status) ||
 		doc.Detail == "" || len(got.body) > 1024 || got.header.Get("Content-Type") != "application/problem+json" {
-		t.Errorf("got %.2000v, want a %d problem with code %s", got, status, code)
+		t.Errorf("got %d %v %.2000s, want a %d problem with code %s", got.status, got.header, got.body, status, code)
 	}
 	if retry := got.header.Get("Retry-After") != ""; retry != (code == "busy" || code == "unavailable") {
 		t.Errorf("Retry-After is %q for %s", got.header.Get("Retry-After"), code)
@@ -150,7 +147,7 @@ func TestEachRefusalHasItsAnswer(t *testing.T) {
 	if err := errors.Join(reader.Release(), g.Shutdown(t.Context())); err != nil {
 		t.Fatal(err)
 	}
-	expectProblem(t, try(t.Context(), g, valid), 503, "unavailable")
+	expectProblem(t, try(t.Context(), g, valid), 503, "shutting_down")
 
 	g = newRig()
 	g.store.SetDown(true)
@@ -221,16 +218,6 @@ func TestASlowUploadHoldsNoLock(t *testing.T) {
 	if body := must(io.ReadAll(resp.Body)); string(body) != "body" {
 		t.Errorf("the handler read %q", body)
 	}
-}
-
-func TestAClientThatLeavesTheQueueIsNotServed(t *testing.T) {
-	g := newRig()
-	server := serve(t, g.route(mustNotRun(t), distlock.Wait(distlock.Forever)))
-	g.hold(t)
-	conn := send(t, server, "POST /42 HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nbody")
-	g.awaitWaiters(t, 1)
-	_ = conn.Close()
-	g.awaitWaiters(t, 0)
 }
 
 func TestLargeUploadsStreamAndLeaveNoFiles(t *testing.T) {

@@ -1,7 +1,6 @@
 package httplock
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,66 +13,100 @@ import (
 // problem is an RFC 9457 document. Its type is about:blank, so its title is the
 // status's own, and Code tells apart the outcomes that share a status.
 type problem struct {
-	Type   string `json:"type"`
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Code   string `json:"code"`
-	Detail string `json:"detail"`
-
-	retry bool
+	Type   string     `json:"type"`
+	Title  string     `json:"title"`
+	Status int        `json:"status"`
+	Code   fault.Kind `json:"code"`
+	Detail string     `json:"detail"`
 }
 
 // StatusCode returns the HTTP status for an error from a Locker:
 //
 //	400  the key is invalid
 //	413  the key is in a body that is over the limit
-//	409  the lock is busy
+//	409  the lock is busy, or one that a nested call needed
 //	503  the store is down, the Locker is shut down, or the request's context ended
-//	500  the lock was lost while the handler ran, or the program has a mistake
+//	500  the lock was lost while the handler ran, a nested call found no store, the
+//	     store refuses to lock, or the program has a mistake
 //
 // Busy is not a 5xx, or one hot product could get healthy instances ejected by a
-// proxy.
+// proxy. What has run, or will fail again, is not a 503, which proxies retry.
 func StatusCode(err error) int { return problemFor(err).Status }
 
 // WriteError answers with [StatusCode] and an RFC 9457 problem document, and with
-// Retry-After if the lock is busy or its store is down. Only an invalid key's
-// reason is quoted: no other error's text reaches the client.
-func WriteError(w http.ResponseWriter, _ *http.Request, err error) {
+// Retry-After if the request was not run and waiting may help. Only an invalid
+// key's reason is quoted: no other error's text reaches the client.
+//
+// A guarded handler may pass it the error of a call that it made itself. If r's
+// context holds a lock, the handler has begun, and the client is not told to retry.
+func WriteError(w http.ResponseWriter, r *http.Request, err error) {
+	if isNestedRefusal(r, err) {
+		err = &distlock.NestedError{Refusal: err}
+	}
 	p := problemFor(err)
-	p.Type, p.Title = "about:blank", http.StatusText(p.Status)
 	h := w.Header()
 	h.Del("Content-Length")
 	h.Set("Content-Type", "application/problem+json")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
-	if p.retry {
+	switch p.Code {
+	case fault.Busy, fault.Unavailable:
 		h.Set("Retry-After", "1")
+	case fault.ShuttingDown:
+		h.Set("Connection", "close") // so that a retry can reach another instance
+	default:
 	}
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(p) // it fails only if the client has gone
 }
 
+// guardError marks a guard's own refusal. Its handler has not run, even though an
+// outer guard may hold a lock for the request.
+type guardError struct{ error }
+
+func (e guardError) Unwrap() error { return e.error }
+
+// invitesRetry reports whether err claims that nothing ran, through no fault of
+// the request's.
+func invitesRetry(err error) bool {
+	return errors.Is(err, distlock.ErrBusy) || errors.Is(err, distlock.ErrUnavailable)
+}
+
+func isNestedRefusal(r *http.Request, err error) bool {
+	if _, isGuards := errors.AsType[guardError](err); isGuards || r == nil || !invitesRetry(err) {
+		return false
+	}
+	return !errors.Is(distlock.Check(r.Context()), distlock.ErrNotHeld)
+}
+
 func problemFor(err error) problem {
-	switch {
-	case errors.Is(err, distlock.ErrLost):
-		return problem{Status: http.StatusInternalServerError, Code: "lost",
-			Detail: "The lock was lost while the request ran, so it may or may not have taken effect."}
-	case fault.IsMistake(err):
-	case errors.Is(err, distlock.ErrInvalidKey):
-		p := problem{Status: http.StatusBadRequest, Code: "invalid_key", Detail: fmt.Sprintf("%.400s", err)}
+	p := problem{Type: "about:blank", Code: fault.KindOf(err)}
+	switch p.Code {
+	case fault.InvalidKey:
+		p.Status, p.Detail = http.StatusBadRequest, fmt.Sprintf("%.400s", err)
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			p.Status, p.Code = http.StatusRequestEntityTooLarge, "too_large"
 		}
-		return p
-	case errors.Is(err, distlock.ErrBusy):
-		return problem{Status: http.StatusConflict, Code: "busy", retry: true,
-			Detail: "Another request is using this resource. This one was not run."}
-	case errors.Is(err, distlock.ErrUnavailable):
-		return problem{Status: http.StatusServiceUnavailable, Code: "unavailable", retry: true,
-			Detail: "The lock service is unavailable. The request was not run."}
-	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		return problem{Status: http.StatusServiceUnavailable, Code: "canceled",
-			Detail: "The request was canceled or timed out."}
+	case fault.Busy:
+		p.Status, p.Detail = http.StatusConflict, "Another request is using this resource. This one was not run."
+	case fault.NestedBusy:
+		p.Status, p.Detail = http.StatusConflict, "Another request is using a resource that this one needed after it had begun. Part of it may have taken effect."
+	case fault.Unavailable:
+		p.Status, p.Detail = http.StatusServiceUnavailable, "The lock service is unavailable. The request was not run."
+	case fault.ShuttingDown:
+		p.Status, p.Detail = http.StatusServiceUnavailable, "This instance is shutting down. The request was not run, and another instance can take it."
+	case fault.Canceled:
+		p.Status, p.Detail = http.StatusServiceUnavailable, "The request was canceled or timed out."
+	case fault.Refused:
+		p.Status, p.Detail = http.StatusInternalServerError, "The lock service refuses this server. The request was not run, and trying again will not help."
+	case fault.NestedUnavailable:
+		p.Status, p.Detail = http.StatusInternalServerError, "The lock service was unavailable after the request had begun. Part of it may have taken effect."
+	case fault.Lost:
+		p.Status, p.Detail = http.StatusInternalServerError, "The lock was lost while the request ran, so it may or may not have taken effect."
+	default:
+		p.Code = fault.Mistake
+		p.Status, p.Detail = http.StatusInternalServerError, "The server could not handle the request."
 	}
-	return problem{Status: http.StatusInternalServerError, Code: "internal", Detail: "The server could not handle the request."}
+	p.Title = http.StatusText(p.Status)
+	return p
 }

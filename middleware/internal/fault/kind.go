@@ -1,0 +1,73 @@
+// Package fault is what the adapters share: it sorts a Locker's errors by what a
+// client should be told, and logs those whose text is kept from clients.
+package fault
+
+import (
+	"context"
+	"errors"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/keyfunc"
+)
+
+// Kind is a class of errors with one answer. Clients see its text as a code.
+type Kind string
+
+// The handler did not run.
+const (
+	InvalidKey   Kind = "invalid_key"
+	Busy         Kind = "busy"
+	Unavailable  Kind = "unavailable"
+	ShuttingDown Kind = "shutting_down"
+	Refused      Kind = "refused"
+	Canceled     Kind = "canceled"
+	Mistake      Kind = "internal"
+)
+
+// The handler ran.
+const (
+	Lost              Kind = "lost"
+	NestedBusy        Kind = "nested_busy"
+	NestedUnavailable Kind = "nested_unavailable"
+)
+
+// Other is the Kind of any error that has none of the rest.
+const Other Kind = ""
+
+// KindOf returns err's Kind. Of several that it matches, the first here counts.
+func KindOf(err error) Kind {
+	switch nested, isNested := errors.AsType[*distlock.NestedError](err); {
+	case errors.Is(err, distlock.ErrLost):
+		return Lost
+	case errors.Is(err, distlock.ErrInvalidOption), errors.Is(err, distlock.ErrUpgrade), errors.Is(err, keyfunc.ErrMiswired):
+		return Mistake
+	case isNested:
+		return KindOf(nested.Refusal).nested()
+	case errors.Is(err, distlock.ErrInvalidKey):
+		return InvalidKey
+	case errors.Is(err, distlock.ErrBusy):
+		return Busy
+	case errors.Is(err, distlock.ErrRefused):
+		return Refused
+	case errors.Is(err, distlock.ErrShutdown):
+		return ShuttingDown
+	case errors.Is(err, distlock.ErrUnavailable):
+		return Unavailable
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return Canceled
+	}
+	return Other
+}
+
+// nested returns what k becomes when a handler that has begun meets it. An invalid
+// key may then be the handler's own doing, so it is not blamed on the client.
+func (k Kind) nested() Kind {
+	switch k {
+	case Busy, NestedBusy:
+		return NestedBusy
+	case Unavailable, ShuttingDown, Refused, NestedUnavailable:
+		return NestedUnavailable
+	default:
+		return Other
+	}
+}
