@@ -84,8 +84,8 @@ func (g *generator) writeGuarded(f *function, locks, call string) {
 	key, ctx := g.writeKey(f), f.paramNames[0]
 	closure := fmt.Sprintf("func(%s %s)", ctx, f.paramTypes[0])
 	var optionList strings.Builder
-	for _, o := range f.guards[0].options {
-		fmt.Fprintf(&optionList, ", %s.%s(%s)", g.use(distlockPath), o.function, g.argument(o.argument))
+	for _, o := range f.options() {
+		fmt.Fprintf(&optionList, ", %s.%s", g.use(distlockPath), g.invocation(o))
 	}
 	options := optionList.String()
 	switch values := f.resultTypes[:len(f.resultTypes)-1]; len(values) {
@@ -121,6 +121,8 @@ func (g *generator) writeKey(f *function) string {
 	for _, guard := range f.guards {
 		if err := errors.Join(g.checkLiteral(f.method, guard), g.addKey(&code, f, guard)); err != nil {
 			g.fail(guard.pos, fmt.Errorf("cannot guard %s: %w", f.Name(), err))
+		} else if mode, ok := guard.mode(); ok && f.isStacked() {
+			code.keys[len(code.keys)-1] += "." + g.invocation(mode)
 		}
 	}
 	pkg, key, expr := g.use(distlockPath), f.locals.fresh("key"), strings.Join(code.keys, ", ")
@@ -192,6 +194,11 @@ func (f *function) sliceOf(array *value) (statement string) {
 	name := f.locals.fresh("array")
 	statement, array.expr = name+" := "+array.expr+"\n", name+"[:]"
 	return statement
+}
+
+// invocation writes o as the call of a function or method, less what it is called on.
+func (g *generator) invocation(o option) string {
+	return o.function + "(" + g.argument(o.argument) + ")"
 }
 
 func (g *generator) argument(argument any) string {

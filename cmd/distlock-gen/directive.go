@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,11 +24,32 @@ type directive struct {
 	options     []option
 }
 
+// mode returns the option that belongs to d's own locks, if it has one.
+func (d directive) mode() (option, bool) {
+	i := slices.IndexFunc(d.options, option.isMode)
+	if i < 0 {
+		return option{}, false
+	}
+	return d.options[i], true
+}
+
 // option is a distlock.Option, and what it takes to write it as code.
 type option struct {
 	value    distlock.Option
 	function string
 	argument any // a time.Duration, an int or nil
+}
+
+// isMode reports whether o is a lock's and not the whole call's. A Key has a
+// method of the same name for each such option.
+func (o option) isMode() bool { return o.function == "Shared" || o.function == "MaxHolders" }
+
+func checkOptions(options []option) error {
+	values := make([]distlock.Option, len(options))
+	for i, o := range options {
+		values[i] = o.value
+	}
+	return distlock.CheckOptions(values...)
 }
 
 // setting matches a leading word, or word=value. Spaces may follow a comma, and
@@ -65,11 +87,7 @@ func parseDirective(text string) (directive, error) {
 	case !seen["name"] && (!seen["scope"] || d.values == nil):
 		return d, errors.New("say which lock: scope=S key=PARAMETER, scope=S each=PARAMETER, or name=N")
 	}
-	values := make([]distlock.Option, len(d.options))
-	for i, o := range d.options {
-		values[i] = o.value
-	}
-	return d, distlock.CheckOptions(values...)
+	return d, checkOptions(d.options)
 }
 
 func (d *directive) set(word, value string) (err error) {

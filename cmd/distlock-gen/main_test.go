@@ -97,6 +97,7 @@ func TestGeneratedCodeTakesTheRightLocksForEveryShape(t *testing.T) {
 	for _, options := range []string{
 		"distlock2.Shared(), distlock2.Fair(), distlock2.Wait(distlock2.Forever))",
 		"distlock2.MaxHolders(2), distlock2.Lease(90*time.Minute), distlock2.HoldAtLeast(1500000*time.Nanosecond))",
+		"}, distlock2.Fair(), distlock2.Wait(1*time.Minute))",
 	} {
 		if !strings.Contains(m.read(outputName), options) {
 			t.Errorf("the output lacks %s", options)
@@ -147,7 +148,8 @@ func TestMistakesAreReportedWithFileAndLine(t *testing.T) {
 	mistakes := []struct{ text, place, want string }{
 		{shop("// distlock:guard name=n\nBuy(C) error"), "p.go:5", "looks like a directive"},
 		{shop("//distlock:guard name=n wiat=1s\nBuy(C) error"), "p.go:5", "unknown option"},
-		{shop(good + "//distlock:guard name=m fair\nBuy(C) error"), "p.go:6", "first directive"},
+		{shop("//distlock:guard name=n wait=1s\n//distlock:guard name=m wait=2s\nBuy(C) error"), "p.go:6", "one line only"},
+		{shop("//distlock:guard name=n lease=1s\n//distlock:guard name=m hold-at-least=1m\nBuy(C) error"), "p.go:6", "longer than"},
 		{shop(good + "\nBuy(C) error"), "p.go:5", "would do nothing"},
 		{shop("Buy(C) error " + good + "Sell(C) error"), "p.go:5", "would do nothing"},
 		{shop(good + "error"), "p.go:5", "would do nothing"},

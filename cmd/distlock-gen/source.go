@@ -26,12 +26,6 @@ type source struct {
 	errs      []error
 }
 
-// guard is a directive and where it was written.
-type guard struct {
-	directive
-	pos token.Pos
-}
-
 const (
 	misspelt  = "this looks like a directive, but one starts with exactly " + prefix
 	misplaced = "this directive would do nothing: it belongs directly above a method of a package-level interface"
@@ -91,8 +85,8 @@ func (s *source) claim(method *types.Func) (guards []guard) {
 		}
 		delete(s.unclaimed, comment.Pos())
 		d, err := parseDirective(text)
-		if err == nil && len(guards) > 0 && len(d.options) > 0 {
-			err = errors.New("a method's locks are taken together, so their options go on its first directive")
+		if err == nil {
+			err = checkStacked(guards, d)
 		}
 		if err != nil {
 			s.fail(comment.Pos(), err)
