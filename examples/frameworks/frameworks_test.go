@@ -93,6 +93,13 @@ func onEveryRouter(t *testing.T, test func(shop)) {
 	}
 }
 
+func (s shop) path(id string) string {
+	if s.isConnect {
+		return BuyProcedure
+	}
+	return "/buy/" + id
+}
+
 // buy makes one request, checks its status, and returns the answer.
 func (s shop) buy(id string, want int, do work) (body string, ran bool) {
 	s.Helper()
@@ -102,11 +109,7 @@ func (s shop) buy(id string, want int, do work) (body string, ran bool) {
 		return do(ctx)
 	}))
 	defer server.Close()
-	path := "/buy/" + id
-	if s.isConnect {
-		path = BuyProcedure
-	}
-	response, err := server.Client().Post(server.URL+path, "application/json", strings.NewReader(`"`+id+`"`))
+	response, err := server.Client().Post(server.URL+s.path(id), "application/json", strings.NewReader(`"`+id+`"`))
 	if err != nil {
 		s.Fatal(err)
 	}
