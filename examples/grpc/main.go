@@ -4,6 +4,7 @@
 //	go run ./examples/grpc
 //	go run ./examples/grpc/client
 //	grpcurl -plaintext -d '{"product_id": 42}' localhost:9090 shop.v1.Shop/Buy
+//	grpcurl -plaintext localhost:9090 grpc.health.v1.Health/Check
 package main
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	"go.uber.org/fx"
 	"google.golang.org/grpc"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
 	"github.com/distlock/distlock"
@@ -37,6 +39,7 @@ func newServer(locks *distlock.Locker, store *shop.Shop) *grpc.Server {
 		grpc.ChainStreamInterceptor(grpclock.StreamServerInterceptor(locks,
 			grpclock.Method(shoppb.Shop_BuyMany_FullMethodName, product))))
 	shoppb.RegisterShopServer(server, service{store: store})
+	healthpb.RegisterHealthServer(server, readiness{locks: locks})
 	reflection.Register(server)
 	return server
 }

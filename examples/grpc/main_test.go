@@ -14,12 +14,14 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends"
 	"github.com/distlock/distlock/examples/grpc/shoppb"
 	"github.com/distlock/distlock/examples/internal/program"
 	"github.com/distlock/distlock/examples/internal/shop"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -48,9 +50,14 @@ func build(t *testing.T, dir string) string {
 
 func connect(t *testing.T, addr string) shoppb.ShopClient {
 	t.Helper()
+	return shoppb.NewShopClient(dial(t, addr))
+}
+
+func dial(t *testing.T, addr string) *grpc.ClientConn {
+	t.Helper()
 	conn := must(grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials())))
 	t.Cleanup(func() { _ = conn.Close() })
-	return shoppb.NewShopClient(conn)
+	return conn
 }
 
 func TestAnHTTPProcessAndAGRPCProcessExcludeEachOther(t *testing.T) {
@@ -118,5 +125,18 @@ func TestAStreamAndTheClientBuyInTurn(t *testing.T) {
 	out := string(must(program.Command(build(t, "./client"), "-addr", addr, "-buyers", "3").Output()))
 	if strings.Count(out, "bought one") != 2 || strings.Count(out, "sold out") != 1 {
 		t.Errorf("the client said:\n%s", out)
+	}
+}
+
+func TestTheServerIsReadyOnlyWhileItsStoreGrants(t *testing.T) {
+	store := testserver.NewRedis(t)
+	health := healthpb.NewHealthClient(dial(t, program.Serve(t, program.Self(t, "-backend", store.URL()))))
+	state := func() string {
+		return must(health.Check(t.Context(), &healthpb.HealthCheckRequest{})).GetStatus().String()
+	}
+	eventually.True(t, "the server is ready", func() bool { return state() == "SERVING" })
+	store.Kill()
+	if got := state(); got != "NOT_SERVING" {
+		t.Errorf("without its store the server is %s", got)
 	}
 }

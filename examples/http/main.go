@@ -3,6 +3,7 @@
 //	go run ./examples/http
 //	curl -X POST localhost:8080/buy/42
 //	curl localhost:8080/restock -d '{"product": 42, "units": 10}'
+//	curl -i localhost:8080/ready
 //
 // Every product starts with 100 in stock. To run several instances, or one beside
 // examples/grpc, give each the same -backend and -db.
@@ -14,6 +15,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -51,7 +53,20 @@ func routes(locks *distlock.Locker, store *shop.Shop) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /buy/{id}", productInPath(http.HandlerFunc(store.ServeBuy)))
 	mux.Handle("POST /restock", productInBody(http.HandlerFunc(restock)))
+	mux.Handle("GET /ready", ready(locks))
 	return mux
+}
+
+// ready tells a load balancer whether this instance could take a lock now.
+func ready(locks *distlock.Locker) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := locks.Ping(r.Context()); err != nil {
+			slog.Warn("not ready", "error", err) // it may name the store, so it is not sent
+			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ready")
+	}
 }
 
 func main() {

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/distlock/distlock/examples/internal/program"
+	"github.com/distlock/distlock/internal/eventually"
+	"github.com/distlock/distlock/internal/testserver"
 )
 
 func TestMain(m *testing.M) { program.TestMain(m, main) }
@@ -32,5 +34,24 @@ func TestTheShopAnswersAsDocumented(t *testing.T) {
 		if got := fmt.Sprintf("%d %s", resp.StatusCode, body); err != nil || !strings.Contains(got, step.want) {
 			t.Errorf("%s %s gave %s (%v), want %s", step.path, step.body, got, err, step.want)
 		}
+	}
+}
+
+func TestTheShopIsReadyOnlyWhileItsStoreGrants(t *testing.T) {
+	store := testserver.NewRedis(t)
+	addr := program.Serve(t, program.Self(t, "-backend", store.URL()))
+	defer http.DefaultClient.CloseIdleConnections()
+	status := func() int {
+		resp, err := http.Get("http://" + addr + "/ready")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = resp.Body.Close()
+		return resp.StatusCode
+	}
+	eventually.True(t, "the shop is ready", func() bool { return status() == http.StatusOK })
+	store.Kill()
+	if got := status(); got != http.StatusServiceUnavailable {
+		t.Errorf("without its store the shop answers %d", got)
 	}
 }
