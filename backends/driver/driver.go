@@ -95,7 +95,8 @@ type Ticket struct {
 
 // Listener receives the answers for one ticket. Its methods return quickly but
 // may call the Backend, so a backend holds none of its mutexes around them.
-// An answer that comes twice, unasked or after Release is harmless.
+// An answer that comes twice, unasked or after Release is harmless, and so is a
+// Lost that overtakes its Granted: nobody then enters.
 type Listener interface {
 	// Waiting says that the server answered and that others are ahead.
 	Waiting()

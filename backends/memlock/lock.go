@@ -51,14 +51,16 @@ func (l *lock) admits(e *entry) bool {
 	return l.holding.Len() < int(limit)
 }
 
-func (l *lock) count(limit int32, change int) {
+// countSemaphore notes that a holder with this limit has come or gone.
+func (l *lock) countSemaphore(limit int32, change int) {
 	if limit == 1 || limit == driver.Unlimited {
 		return
 	}
 	if l.semaphores == nil {
 		l.semaphores = map[int32]int{}
 	}
-	if l.semaphores[limit] += change; l.semaphores[limit] == 0 {
+	l.semaphores[limit] += change
+	if l.semaphores[limit] == 0 {
 		delete(l.semaphores, limit)
 	}
 }
@@ -67,7 +69,7 @@ func (b *Backend) grant(e *entry) {
 	l := e.lock
 	l.waiting.Remove(&e.node)
 	l.holding.Push(&e.node, e)
-	l.count(e.ticket.Limit, +1)
+	l.countSemaphore(e.ticket.Limit, +1)
 	// Following the clock keeps tokens rising when the process restarts.
 	e.since = time.Now()
 	b.token = max(b.token+1, e.since.UnixMicro())
@@ -84,7 +86,7 @@ func (b *Backend) remove(e *entry, granted []*entry) []*entry {
 		l.waiting.Remove(&e.node)
 	default:
 		l.holding.Remove(&e.node)
-		l.count(e.ticket.Limit, -1)
+		l.countSemaphore(e.ticket.Limit, -1)
 	}
 	if e.kept != nil {
 		e.kept.Stop()
@@ -107,7 +109,8 @@ func (b *Backend) remove(e *entry, granted []*entry) []*entry {
 func (b *Backend) evict(l *lock, holders, granted []*entry) (_, _ []*entry) {
 	var kept []*entry
 	for e := range l.holding.All() {
-		if e.broken = true; e.kept == nil {
+		e.broken = true
+		if e.kept == nil {
 			holders = append(holders, e)
 		} else {
 			kept = append(kept, e)

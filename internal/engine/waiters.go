@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/distlock/distlock/internal/list"
+)
+
+// An Engine shows that it is alive with one heartbeat for each lock that it waits
+// for, however many tickets it has there. The heartbeat is a claim of its oldest
+// ticket, which is the first that can be granted, so it is also the poll that
+// makes up for a lost wake-up.
+const (
+	// Liveness is how long a store keeps the waiting tickets of a silent owner. With
+	// one heartbeat for others to notice, the dead delay the living by under 2 s.
+	Liveness = 1500 * time.Millisecond
+
+	heartbeatPeriod = 400 * time.Millisecond
+	// pollPeriod replaces heartbeatPeriod while no wake-up can arrive.
+	pollPeriod = 50 * time.Millisecond
+)
+
+// Wake has the store asked about a ticket now, since it may have been let in or
+// broken. It reports false if the Engine has no such ticket. Like all wake-ups it
+// is only a hint, and may be lost, late or repeated.
+func (e *Engine) Wake(id TicketID) bool {
+	t := e.find(id)
+	if t != nil {
+		t.request(Claim)
+	}
+	return t != nil
+}
+
+// Has reports whether a ticket is in use. If the store has one of this owner's
+// that is neither in use nor kept, it has forgotten a release.
+func (e *Engine) Has(id TicketID) bool { return e.find(id) != nil }
+
+func (e *Engine) find(id TicketID) *ticket {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.tickets[id]
+}
+
+// WakeOldest is Wake for the ticket that has waited longest for a lock, if any.
+func (e *Engine) WakeOldest(lock string) {
+	var oldest *ticket
+	e.mu.Lock()
+	if waiters := e.waiters[lock]; waiters != nil {
+		oldest = waiters.Front()
+	}
+	e.mu.Unlock()
+	if oldest != nil {
+		oldest.request(Claim)
+	}
+}
+
+// Awaited returns the locks for which a ticket waits.
+func (e *Engine) Awaited() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Keys(e.waiters))
+}
+
+// placeWaiter puts t where the store says that it waits. If t had been dropped
+// and is now at the back, the others may have been too, so it returns the oldest
+// of them to be polled.
+func (e *Engine) placeWaiter(t *ticket, outcome Outcome) (oldest *ticket) {
+	waiters := e.waiters[t.op.Lock]
+	switch {
+	case waiters == nil:
+		waiters = new(list.List[ticket])
+		e.waiters[t.op.Lock] = waiters
+		e.noteAwaited(t.op.Lock, true)
+	case t.place.Linked() && outcome == Queued:
+		waiters.Remove(&t.place)
+		oldest = waiters.Front()
+	}
+	if !t.place.Linked() {
+		waiters.Push(&t.place, t)
+	}
+	return oldest
+}
+
+// removeWaiter returns the oldest of those that t leaves waiting, if it waited.
+func (e *Engine) removeWaiter(t *ticket) (oldest *ticket) {
+	if !t.place.Linked() {
+		return nil
+	}
+	waiters := e.waiters[t.op.Lock]
+	waiters.Remove(&t.place)
+	if waiters.Len() == 0 {
+		delete(e.waiters, t.op.Lock)
+		e.noteAwaited(t.op.Lock, false)
+	}
+	return waiters.Front()
+}
+
+func (e *Engine) noteAwaited(lock string, awaited bool) {
+	if e.config.OnAwaited != nil {
+		e.config.OnAwaited(lock, awaited)
+	}
+}
+
+func (e *Engine) sendHeartbeats(ctx context.Context) {
+	ticks := time.NewTicker(heartbeatPeriod)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks.C:
+		}
+		e.pollWaiters()
+		if e.transport.Deaf() {
+			ticks.Reset(pollPeriod)
+		} else {
+			ticks.Reset(heartbeatPeriod)
+		}
+	}
+}
+
+func (e *Engine) pollWaiters() {
+	e.mu.Lock()
+	oldest := make([]*ticket, 0, len(e.waiters))
+	for _, waiters := range e.waiters {
+		oldest = append(oldest, waiters.Front())
+	}
+	e.mu.Unlock()
+	for _, t := range oldest {
+		t.request(Heartbeat)
+	}
+}
