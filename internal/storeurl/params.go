@@ -5,11 +5,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/distlock/distlock/internal/duration"
 )
+
+// add sets a parameter, which may be repeated only with the same value.
+func (u *URL) add(name, value string) {
+	if u.Query.Has(name) && u.Query.Get(name) != value {
+		u.Reject(strconv.Quote(name), errors.New("it is given twice, with different values"))
+	}
+	u.Query.Set(name, value)
+}
 
 // Take removes a parameter and returns its value, less surrounding spaces. An
 // absent parameter gives "", and an empty one is noted as an error.

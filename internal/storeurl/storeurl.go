@@ -1,5 +1,8 @@
-// Package storeurl takes a backend's URL apart. It adds comma-separated hosts
-// to net/url, and its errors never quote anything that could be a password.
+// Package storeurl takes a backend's URL apart, for every entry point alike.
+//
+// It adds comma-separated hosts to what net/url reads, and turns the spellings
+// of other clients and of hosted consoles into ours, so that a store sees only
+// one. Its errors never quote anything that could be a password.
 package storeurl
 
 import (
@@ -8,17 +11,19 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // URL is a backend's URL. Its parameters are taken out of it one by one, so
 // that those left at the end are the unknown ones.
 type URL struct {
-	Scheme         string // in lower case
+	Scheme         string // in lower case, and as we spell it
 	User, Password string
 	Path           string
-	Query          url.Values // names are in lower case
+	Query          url.Values // names are in lower case, and as we spell them
 
 	hosts []host
 	err   error // the first bad parameter
@@ -29,49 +34,79 @@ var ErrBad = errors.New("distlock: bad backend URL")
 
 type host struct{ name, port string }
 
-const escapeHint = "in a user name or password, write / ? # @ % as %2F %3F %23 %40 %25"
+var (
+	startsWithScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
+	hostCharacters   = regexp.MustCompile(`^[\pL\pN_.:%\[\]-]+$`)
+)
 
 // Parse splits raw into its parts.
 func Parse(raw string) (*URL, error) {
-	scheme, rest, found := strings.Cut(strings.TrimSpace(raw), "://")
-	if !found || scheme == "" || strings.ContainsAny(scheme, ":@/?") {
-		return nil, errors.New("the URL must start with a scheme, as in redis://localhost:6379")
+	text, tlsFlag := unwrap(raw)
+	if !startsWithScheme.MatchString(text) {
+		return nil, whyNoScheme(text)
 	}
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return nil, errors.New("the URL has a line break or another control character in it")
+	}
+	scheme, rest, _ := strings.Cut(text, "://")
 	end := strings.IndexAny(rest+"/", "/?#")
 	authority, tail := rest[:end], rest[end:]
-	// Either sign means that a password may have spilled out of its place.
-	if strings.ContainsAny(tail, "@#") {
-		return nil, errors.New("the URL has a stray @ or #: " + escapeHint)
+	switch {
+	case strings.Contains(tail, "@"): // what looks like a host or a path may be part of a password
+		return nil, errors.New("the URL has an @ after a /, ? or #: in a user name, a password or a parameter, write / ? # @ as %2F %3F %23 %40")
+	case strings.HasSuffix(authority, ":") && strings.HasPrefix(tail, "//"):
+		return nil, errors.New("the URL has a second scheme: write one, and then the hosts, as in redis+cluster://host1,host2")
 	}
-	hostsAt := strings.LastIndexByte(authority, '@') + 1
-	parsed, err := url.Parse(scheme + "://" + authority[:hostsAt] + "host" + tail)
-	if err != nil {
-		return nil, errors.New("the URL is malformed: " + escapeHint)
-	}
-	u := &URL{Scheme: parsed.Scheme, User: parsed.User.Username(), Path: parsed.Path}
-	u.Password, _ = parsed.User.Password()
-	if u.hosts, err = parseHosts(authority[hostsAt:]); err != nil {
+	tail, fragment, hasFragment := strings.Cut(tail, "#")
+	path, query, _ := strings.Cut(tail, "?")
+	at := strings.LastIndexByte(authority, '@')
+
+	u := &URL{Scheme: strings.ToLower(scheme), Query: url.Values{}}
+	if err := cmp.Or(u.readLogin(authority[:max(at, 0)]), u.readHosts(authority[at+1:]), u.readPath(path), u.readQuery(query)); err != nil {
 		return nil, err
 	}
-	if u.Query, err = parseQuery(parsed.RawQuery); err != nil {
-		return nil, err
+	if tlsFlag {
+		u.add("tls", "true")
+	}
+	u.respell()
+	if hasFragment && !u.readMasterName(fragment, secretName.MatchString(query)) {
+		return nil, errors.New("the URL has a #: remove it if it starts a comment, and otherwise write it as %23")
+	}
+	if u.err != nil {
+		return nil, u.err
 	}
 	return u, nil
 }
 
-func parseHosts(list string) ([]host, error) {
-	var hosts []host
+// readLogin takes as they are the characters, such as ^ and [, that net/url
+// refuses there. Generated passwords have them, and they mean nothing else.
+func (u *URL) readLogin(login string) error {
+	user, password, _ := strings.Cut(login, ":")
+	if placeholder.MatchString(user) || placeholder.MatchString(password) {
+		return fmt.Errorf("the URL's user name or password is %s", unfilled)
+	}
+	var userErr, passwordErr error
+	u.User, userErr = url.PathUnescape(user)
+	u.Password, passwordErr = url.PathUnescape(password)
+	if userErr != nil || passwordErr != nil {
+		return errors.New("the URL's user name or password has a % that starts no escape: write it as %25")
+	}
+	return nil
+}
+
+func (u *URL) readHosts(list string) error {
 	for text := range strings.SplitSeq(list, ",") {
 		if text = strings.TrimSpace(text); text == "" {
 			continue
 		}
 		parsed, err := url.Parse("//" + text)
-		if err != nil || !validPort(parsed.Port()) || text[0] != '[' && strings.Count(text, ":") > 1 {
-			return nil, fmt.Errorf("host %d of the URL is not a host, host:port or [IPv6]:port", len(hosts)+1)
+		isBareIPv6 := text[0] != '[' && strings.Count(text, ":") > 1
+		if err != nil || !hostCharacters.MatchString(text) || !validPort(parsed.Port()) || isBareIPv6 {
+			return fmt.Errorf("host %d of the URL is %s", len(u.hosts)+1, whyNoHost(text))
 		}
-		hosts = append(hosts, host{cmp.Or(parsed.Hostname(), "localhost"), parsed.Port()})
+		u.hosts = append(u.hosts, host{cmp.Or(parsed.Hostname(), "localhost"), parsed.Port()})
 	}
-	return hosts, nil
+	return nil
 }
 
 func validPort(port string) bool {
@@ -79,22 +114,27 @@ func validPort(port string) bool {
 	return port == "" || err == nil && n > 0
 }
 
-func parseQuery(raw string) (url.Values, error) {
-	written, err := url.ParseQuery(raw)
-	if err != nil {
-		return nil, errors.New("the URL's parameters are malformed: join them with &, and escape % and ;")
+func (u *URL) readPath(path string) (err error) {
+	if strings.TrimRight(path, quotes) != path { // it would become part of ZooKeeper's root
+		return errors.New("the URL's path ends with a quote that nothing opens")
 	}
-	query := url.Values{}
+	if u.Path, err = url.PathUnescape(path); err != nil {
+		return errors.New("the URL's path has a % that starts no escape: write it as %25")
+	}
+	return nil
+}
+
+func (u *URL) readQuery(query string) error {
+	written, err := url.ParseQuery(strings.ReplaceAll(query, "&amp;", "&")) // as in XML
+	if err != nil {
+		return errors.New("the URL's parameters are malformed: join them with &, and write % and ; as %25 and %3B")
+	}
 	for name, values := range written {
-		name = strings.ToLower(strings.TrimSpace(name))
 		for _, value := range values {
-			if query.Has(name) && query.Get(name) != value {
-				return nil, fmt.Errorf("the parameter %q is given twice, with different values", name)
-			}
-			query.Set(name, value)
+			u.add(strings.ToLower(strings.TrimSpace(name)), value)
 		}
 	}
-	return query, nil
+	return nil
 }
 
 // Hosts returns each host as host:port, using defaultPort where none is given.
