@@ -209,7 +209,7 @@ func TestUnansweredClaimIsReleasedAgainOnceItCannotArrive(t *testing.T) {
 		r.answers(engine.Release, reply(engine.Absent))
 		time.Sleep(requestTimeout - 1)
 		r.sends()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if cleanUp := r.answers(engine.Release, reply(engine.Done)); cleanUp.Ticket != claim.Ticket {
 			r.t.Errorf("released %+v, after claiming %+v", cleanUp.Ticket, claim.Ticket)
 		}
@@ -338,7 +338,7 @@ func TestCloseLetsAReleaseFinishAndGrantsNothing(t *testing.T) {
 		r.e.Release(r.holder("released"), 0)
 		r.claim("claimed")
 		ops := r.sends(engine.Release, engine.FirstClaim)
-		go r.e.Close()
+		go func() { _ = r.e.Close() }()
 		r.hears("failed: "+closed, "lost: "+closed)
 		ops[1].Answer(reply(engine.Granted))
 		r.hears("failed: " + closed)
