@@ -4,19 +4,34 @@ GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 # Every package of every module in go.work.
 PACKAGES = $(shell go list -m -f '{{.Dir}}/...' | sed 's|^$(CURDIR)|.|')
 
-.PHONY: test lint bench chaos interop servers
+# What `make compat` fetches and tests on. lab/chaos/releases_test.go lists distlock's own releases.
+COMPAT_REDIS := redis-6.2.6 redis-8.8.0 valkey-9.1.0
+COMPAT_ZOOKEEPER := zookeeper-3.9.4
+SERVERS := bin/servers
+# The packages, besides a store's own, whose tests start servers.
+STORE_USERS := ./backends ./cmd/distlock ./fxmodule ./examples/flashsale
+# The packages that stand on other people's frameworks.
+ADAPTERS := ./middleware/... ./otellock ./fxmodule ./keyfunc
+
+ON_REDIS := $(COMPAT_REDIS:%=compat-%)
+ON_ZOOKEEPER := $(COMPAT_ZOOKEEPER:%=compat-%)
+COMPAT := $(ON_REDIS) $(ON_ZOOKEEPER) compat-releases compat-oldest compat-newest
+
+.PHONY: test lint bench chaos interop compat $(COMPAT) servers fetch
+
+export DISTLOCK_REQUIRE_SERVERS := 1
 
 # ARGS goes to go test, as in: make test ARGS='-run Conformance -v'
 test: servers
 	@scripts/require.sh cc
-	DISTLOCK_REQUIRE_SERVERS=1 go test -race $(ARGS) $(PACKAGES)
+	go test -race $(ARGS) $(PACKAGES)
 
 lint: $(GOLANGCI_LINT)
 	go build $(PACKAGES)
 	go vet $(PACKAGES)
-	go vet -tags interop $(PACKAGES)
+	go vet -tags interop,compat ./lab/...
 	$(GOLANGCI_LINT) run --allow-parallel-runners $(PACKAGES)
-	$(GOLANGCI_LINT) run --allow-parallel-runners --build-tags interop $(PACKAGES)
+	$(GOLANGCI_LINT) run --allow-parallel-runners --build-tags interop,compat ./lab/...
 
 bench: servers
 	go run ./lab/bench $(ARGS)
@@ -26,10 +41,39 @@ chaos: servers
 
 interop: servers
 	@scripts/require.sh cc jdk maven
-	DISTLOCK_REQUIRE_SERVERS=1 go test -race -tags interop $(ARGS) ./lab/interop/...
+	go test -race -tags interop $(ARGS) ./lab/interop/...
+
+# The suites mostly wait, so two run at a time. Each is a target too, as in: make compat-redis-6.2.6
+compat: servers fetch
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going $(COMPAT)
+
+$(ON_REDIS): compat-%: servers $(SERVERS)/%/fetched
+	DISTLOCK_REDIS_SERVER='$(CURDIR)/$(SERVERS)/$*/bin/redis-server' go test $(ARGS) ./backends/redislock $(STORE_USERS)
+
+$(ON_ZOOKEEPER): compat-%: servers $(SERVERS)/%/fetched
+	DISTLOCK_ZK_CLASSPATH='$(CURDIR)/$(SERVERS)/$*/*' go test $(ARGS) ./backends/zklock $(STORE_USERS)
+
+compat-releases: servers
+	go test -tags compat -run Releases $(ARGS) ./lab/chaos
+
+# go.work lifts each dependency to the highest version that any of its modules requires.
+compat-oldest: servers
+	GOWORK=off go test $(ARGS) $(ADAPTERS)
+	go test -tags compat -count=1 $(ARGS) ./lab/compat
+
+compat-newest: servers
+	lab/compat/newest.sh bin/newest.mod
+	GOWORK=off go test -modfile=bin/newest.mod $(ARGS) $(ADAPTERS)
+	GOWORK=off go test -modfile=bin/newest.mod -run Conformance $(ARGS) ./backends/...
 
 servers:
 	@scripts/require.sh redis zookeeper
+
+fetch: $(patsubst %,$(SERVERS)/%/fetched,$(COMPAT_REDIS) $(COMPAT_ZOOKEEPER))
+
+$(SERVERS)/%/fetched:
+	lab/compat/fetch.sh $* '$(CURDIR)/$(@D)'
+	@touch '$@'
 
 $(GOLANGCI_LINT):
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

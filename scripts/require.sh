@@ -31,6 +31,11 @@ for tool; do
 	cc) have "$(go env CC | cut -d' ' -f1)" || missing "gcc libc6-dev" "a C compiler, for Go's race detector" ;;
 	jdk) have javac || missing default-jdk-headless "a JDK, with javac on PATH" ;;
 	maven) have mvn || missing maven "Maven, with mvn on PATH" ;;
+	micromamba)
+		have micromamba && continue
+		echo "Please install micromamba, which fetches other versions of Redis from conda-forge." >&2
+		exit 1
+		;;
 	*)
 		echo "require.sh: unknown tool $tool" >&2
 		exit 2
