@@ -4,19 +4,21 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // property is a promise that a history can break.
 type property string
 
 const (
-	exclusion    property = "too many holders"
-	risingTokens property = "bad token"
-	noLostUpdate property = "lost update"
-	truthfulness property = "broken promise to a caller"
-	needlessLoss property = "lock lost with no fault"
-	progress     property = "no progress"
-	tidiness     property = "left in the store"
+	exclusion     property = "too many holders"
+	risingTokens  property = "bad token"
+	noLostUpdate  property = "lost update"
+	truthfulness  property = "broken promise to a caller"
+	needlessLoss  property = "lock lost with no fault"
+	needlessPause property = "grants paused needlessly"
+	progress      property = "no progress"
+	tidiness      property = "left in the store"
 )
 
 // violation is one breach of a property, with the records that show it.
@@ -29,7 +31,8 @@ type violation struct {
 // check returns every violation in h. It sorts each lock's holders, and then
 // passes over them once.
 func check(h *history) (found []violation) {
-	for _, holders := range h.holders(false) {
+	byLock := h.holders(false)
+	for _, holders := range byLock {
 		found = slices.Concat(found, checkExclusion(holders), checkTokens(holders))
 	}
 	// Nested calls share their outer call's hold, but exclude each other.
@@ -41,8 +44,8 @@ func check(h *history) (found []violation) {
 			found = append(found, violation{truthfulness, r.breach.String(), []record{r}})
 		}
 		// Losing every lock would otherwise be a way to pass.
-		if i := h.lastIncident(r.ended); r.outcome == lost && i != nil && i.settled < r.asked {
-			found = append(found, violation{needlessLoss, "the last fault was over before the call", []record{r}})
+		if r.outcome == lost && !h.excusesLoss(&r) {
+			found = append(found, violation{needlessLoss, "no fault that may cost a lock met the call", []record{r}})
 		}
 	}
 	for lock, c := range h.cells {
@@ -53,6 +56,9 @@ func check(h *history) (found []violation) {
 	for _, i := range h.incidents {
 		if i.stuck != nil {
 			found = append(found, violation{progress, fmt.Sprintf("%v, after %s", i.stuck, i.describe(h.start)), nil})
+		}
+		if i.harmless {
+			found = append(found, checkPauses(i, byLock[:briefLocks], h.start)...)
 		}
 	}
 	if h.leftovers != nil {
@@ -72,6 +78,23 @@ func checkExclusion(holders []*record) (found []violation) {
 				v.records = append(v.records, *r)
 			}
 			found = append(found, v)
+		}
+	}
+	return found
+}
+
+// checkPauses wants no lock to stand idle for half of a fault. A busy machine
+// causes shorter gaps, and a Backend that waits for the fault to end a longer one.
+func checkPauses(i incident, byLock [][]*record, start moment) (found []violation) {
+	for lock, holders := range byLock {
+		previous, longest := i.began, time.Duration(0)
+		for _, r := range holders {
+			if i.began < r.entered && r.entered < i.healed {
+				previous, longest = r.entered, max(longest, r.entered.since(previous))
+			}
+		}
+		if longest = max(longest, i.healed.since(previous)); longest > i.healed.since(i.began)/2 {
+			found = append(found, violation{needlessPause, fmt.Sprintf("nobody entered %v for %v, during %s", lockID(lock), longest, i.describe(start)), nil})
 		}
 	}
 	return found

@@ -41,7 +41,7 @@ func TestCheckerJudgesHolders(t *testing.T) {
 		"touching":                    {[]record{held(exclusive, 1, 2, 1), held(exclusive, 2, 3, 2)}, []property{exclusion}},
 		"an instant within a hold":    {[]record{held(exclusive, 1, 9, 1), held(exclusive, 5, 5, 2)}, []property{exclusion}},
 		"different locks":             {[]record{held(exclusive, 1, 3, 9), held(exclusive, 2, 4, 1, func(r *record) { r.lock = poolLock })}, nil},
-		"still running after a loss":  {[]record{held(exclusive, 1, 2, 1, func(r *record) { r.outcome, r.ended = lost, ms(9) }), held(exclusive, 3, 4, 2)}, nil},
+		"still running after a loss":  {[]record{held(exclusive, 1, 2, 1, func(r *record) { r.outcome, r.ended = leaseOver, ms(9) }), held(exclusive, 3, 4, 2)}, nil},
 		"never saw its lock good":     {[]record{held(exclusive, 1, 9, 5), held(exclusive, 0, 0, 0)}, nil},
 		"killed while in conflict":    {[]record{held(exclusive, 1, 5, 1, killed), held(exclusive, 3, 4, 2)}, []property{exclusion}},
 		"readers together":            {[]record{held(shared, 1, 5, 2), held(shared, 2, 6, 1)}, nil},
@@ -73,6 +73,38 @@ func TestCheckerJudgesTheRestOfAHistory(t *testing.T) {
 	} {
 		if got := broken(h); !slices.Equal(got, []property{want}) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestHarmlessFaultExcusesNeitherLossNorPause(t *testing.T) {
+	servedAt := func(times ...int64) (records []record) {
+		for lock := range briefLocks {
+			for _, at := range times {
+				records = append(records, held(exclusive, at, at, at, func(r *record) { r.lock = lock }))
+			}
+		}
+		return records
+	}
+	loss := held(exclusive, 1500, 1600, 1, func(r *record) { r.lock, r.outcome = firstLong, lost })
+	for name, tc := range map[string]struct {
+		records []record
+		want    []property
+	}{
+		"steady grants":        {servedAt(1400, 1800), nil},
+		"a late start":         {servedAt(900, 1600), []property{needlessPause}},
+		"a gap":                {servedAt(1200, 1800), []property{needlessPause}},
+		"an early stop":        {servedAt(1400, 2100), []property{needlessPause}},
+		"one lock left behind": {servedAt(1400, 1800)[2:], []property{needlessPause}},
+		"a loss":               {append(servedAt(1400, 1800), loss), []property{needlessLoss}},
+	} {
+		h := history{records: tc.records, incidents: []incident{{began: ms(1000), healed: ms(2000), settled: ms(3000)}}}
+		if got := broken(&h); got != nil {
+			t.Errorf("%s, in a harmful fault: got %q", name, got)
+		}
+		h.incidents[0].harmless = true
+		if got := broken(&h); !slices.Equal(got, tc.want) {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}
 	}
 }

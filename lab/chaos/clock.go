@@ -6,6 +6,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// patience bounds each wait for distlock. It suits a loaded machine; the report
+// shows how long the pauses really were.
+const patience = time.Minute
+
 // moment is a reading of CLOCK_MONOTONIC, which all processes share. Zero is never.
 type moment int64
 

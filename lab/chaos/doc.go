@@ -22,23 +22,31 @@
 //     never refuses a live holder.
 //   - Do's error tells the truth about whether the function ran and was covered.
 //   - No call that began after a fault had settled loses its lock before the next.
+//   - A harmless fault costs no lock, and no busy lock stands idle for half of it.
+//     Those are eviction under volatile-lru, and a replica that joins or resyncs.
 //   - After each fault every lock is held again, and every worker is served.
-//   - At the end, with the Backends still open, no key, znode or watch is left.
+//   - At the end, with the Backends still open, no key, znode or watch is left,
+//     but for the namespace's witness keys.
+//
+// # Topologies
+//
+//	redis      one server
+//	hosted     a master and a replica behind a proxy, under volatile-lru
+//	cache      one server under allkeys-lru
+//	sentinel   a master, two replicas and three sentinels
+//	cluster    three masters with a replica each
+//	zookeeper  three servers
 //
 // # What is assumed
 //
-// distlock runs on its defaults, except for a shorter ttl. The schedule keeps clear
-// of what distlock documents as unsafe, and of nothing else:
+// distlock runs on its defaults, except for a shorter ttl, and promises safety under
+// one fault at a time. So:
 //
-//   - A restart or failover that no open Backend saw. So a worker starts only while
-//     the store is healthy, and past any restart grace.
-//   - A failover to a replica that the Backends did not know of. So a fault begins
-//     only when the last has healed, and they have had two samples' time to see the
-//     replicas.
-//   - A stale replica promoted after grants stopped waiting for it. So replication
-//     stalls for about a second, and the Backends wait for at least five.
-//   - A clock that steps or differs between Redis servers. They share one machine.
-//   - A flush, an eviction, or a server that denies INFO or WAIT.
+//   - A fault begins only when the last has healed, and the Backends have had time
+//     to see the replicas.
+//   - Replication stalls for about a second, which is less than the Backends wait
+//     for a replica before they go on without it.
+//   - No clock steps, or differs between Redis servers. They share one machine.
 //
 // Sentinel and Cluster tell clients the servers' own addresses, so no proxy can
 // stand between them. There, links fail by resetting connections and freezing the

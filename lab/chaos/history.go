@@ -21,11 +21,12 @@ type history struct {
 
 // incident is one fault.
 type incident struct {
-	kind    string
-	began   moment
-	healed  moment // the fault was over
-	settled moment // the store was whole again, and the workers served
-	stuck   error  // who was not served
+	kind     string
+	harmless bool
+	began    moment
+	healed   moment // the fault was over
+	settled  moment // the store was whole again, and the workers served
+	stuck    error  // who was not served
 }
 
 func (i incident) describe(start moment) string {
@@ -52,6 +53,11 @@ func (h *history) lastIncident(t moment) *incident {
 		return nil
 	}
 	return &h.incidents[begun-1]
+}
+
+// excusesLoss reports whether a fault that may cost locks was under way during r's call.
+func (h *history) excusesLoss(r *record) bool {
+	return slices.ContainsFunc(h.incidents, func(i incident) bool { return !i.harmless && i.began <= r.ended && r.asked <= i.settled })
 }
 
 // save writes h as text: the faults, and then the calls in the order they were made.

@@ -20,6 +20,7 @@ type settings struct {
 	seed              uint64
 	length, ttl, pace time.Duration
 	params            string
+	program           string // what a worker runs
 	topologies        []topology
 	soak              time.Duration
 	logf              func(format string, args ...any)
@@ -66,6 +67,9 @@ func parseFlags(args []string, stderr io.Writer) (s settings, err error) {
 	case s.seed == 0:
 		s.seed = 1 + rand.Uint64N(1e9)
 	}
+	if s.program, err = os.Executable(); err != nil {
+		return s, err
+	}
 	s.logf = log.New(stderr, "", log.Ltime).Printf
 	s.topologies, err = parseTopologies(*names)
 	return s, err
@@ -81,7 +85,7 @@ func run(s settings, out io.Writer) ([]*summary, error) {
 	histories, failures := make([]*history, len(s.topologies)), make([]error, len(s.topologies))
 	var trials sync.WaitGroup
 	for i, kind := range s.topologies {
-		trials.Go(func() { histories[i], failures[i] = runTrial(s, kind, dir) })
+		trials.Go(func() { histories[i], failures[i] = runTrial(s, kind, dir, (*trial).followSchedule) })
 	}
 	trials.Wait()
 

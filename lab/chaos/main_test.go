@@ -69,9 +69,10 @@ func skipIfNotInstalled(t *testing.T, err error) {
 	}
 }
 
-func TestShortRunOnEveryTopologyHasNoViolation(t *testing.T) {
+// The other topologies' faults each have a test in guards_test.go.
+func TestShortRunHasNoViolation(t *testing.T) {
 	t.Parallel()
-	summaries, err := run(settingsFor(t, "-length=35s", "-ttl=4s", "-seed=1"), t.Output())
+	summaries, err := run(settingsFor(t, "-length=35s", "-ttl=4s", "-seed=1", "-topologies=redis,sentinel,cluster,zookeeper"), t.Output())
 	if skipIfNotInstalled(t, err); err != nil {
 		t.Fatal(err)
 	}
@@ -101,64 +102,9 @@ func TestBrokenBackendFailsTheRunAndKeepsItsHistory(t *testing.T) {
 	}
 }
 
-// splitBrain promotes a replica behind one worker's back, and gives it to another,
-// as in a planned failover. It returns when enough says that it has seen enough.
-func splitBrain(t *testing.T, params string, enough func(tr *trial, promoted moment) error) []violation {
-	t.Helper()
-	servers := testserver.NewReplicated(t, 1)
-	heir := servers.Replicas[0]
-	s := settingsFor(t, "-ttl=2s", "-seed=1", "-params="+params)
-	tr, err := newTrial(s, &store{Topology: servers, leftovers: func() error { return nil }}, "replicated", t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	err = errors.Join(tr.addSeat(servers.URL()), tr.awaitService(0), heir.Do("REPLICAOF", "NO", "ONE").Err())
-	promoted := now()
-	if err = errors.Join(err, tr.addSeat(heir.URL())); err == nil {
-		err = poll(patience, func() error { return enough(tr, promoted) })
-	}
-	if err := errors.Join(err, tr.finish()); err != nil {
-		t.Fatal(err)
-	}
-	return check(&tr.history)
-}
-
-func TestLostLockIsCaughtWithoutAcknowledgement(t *testing.T) {
-	t.Parallel()
-	twoHolders := func(v violation) bool { return v.property == exclusion }
-	found := splitBrain(t, "replicas=0", func(tr *trial, _ moment) error {
-		var soFar history
-		for _, s := range tr.seats {
-			soFar.records = append(soFar.records, s.journal.written()...)
-		}
-		if !slices.ContainsFunc(check(&soFar), twoHolders) {
-			return errors.New("the checker has not seen two holders")
-		}
-		return nil
-	})
-	if !slices.ContainsFunc(found, twoHolders) {
-		t.Errorf("the whole history shows only %v", found)
-	}
-}
-
-func TestSameFailoverIsSafeByDefault(t *testing.T) {
-	t.Parallel()
-	found := splitBrain(t, "", func(tr *trial, promoted moment) error {
-		// One lease shows all there is to see. After 15 s the old master would be
-		// trusted again, which is a long partition without Sentinel.
-		if !tr.seats[1].journal.servedSince(hotLock, promoted.add(tr.ttl)) {
-			return errors.New("the promoted replica does not serve")
-		}
-		return nil
-	})
-	if len(found) > 0 {
-		t.Errorf("%d violations, first %+v", len(found), found[0])
-	}
-}
-
 func TestBadFlagsAreRefused(t *testing.T) {
 	for arg, want := range map[string]string{
-		"-topologies=redis,etcd": `"etcd" is not one of redis,sentinel,cluster,zookeeper`,
+		"-topologies=redis,etcd": `"etcd" is not one of redis,hosted,cache,sentinel,cluster,zookeeper`,
 		"-length=0s":             "must be positive",
 		"-length=15":             "invalid value",
 		"-ttl=10ms":              "from 1s to 30s",

@@ -22,11 +22,7 @@ type process struct {
 	stdout  io.Reader
 }
 
-func startProcess(a assignment, logPath string) (p *process, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
+func startProcess(program string, a assignment, logPath string) (p *process, err error) {
 	text, err := json.Marshal(a)
 	if err != nil {
 		return nil, err
@@ -37,7 +33,7 @@ func startProcess(a assignment, logPath string) (p *process, err error) {
 	}
 	defer logFile.Close()
 
-	p = &process{assignment: a, cmd: exec.Command(self)}
+	p = &process{assignment: a, cmd: exec.Command(program)}
 	p.cmd.Env = append(os.Environ(), workerVariable+"="+string(text))
 	p.cmd.Stderr, p.cmd.SysProcAttr = logFile, testserver.DieWithParent()
 	if p.journal, err = mapFile[journal](a.Journal); err != nil {
@@ -52,10 +48,15 @@ func startProcess(a assignment, logPath string) (p *process, err error) {
 	return p, p.cmd.Start()
 }
 
-func (p *process) pauseDuring(meanwhile func()) error {
-	err := p.cmd.Process.Signal(syscall.SIGSTOP)
-	meanwhile()
-	return p.blame("pausing", errors.Join(err, p.cmd.Process.Signal(syscall.SIGCONT)))
+// pauseDuring freezes the workers in some seats while meanwhile runs.
+func pauseDuring(seats []*seat, meanwhile func() error) error {
+	signalAll := func(signal syscall.Signal) (err error) {
+		for _, s := range seats {
+			err = errors.Join(err, s.blame("pausing", s.cmd.Process.Signal(signal)))
+		}
+		return err
+	}
+	return errors.Join(signalAll(syscall.SIGSTOP), meanwhile(), signalAll(syscall.SIGCONT))
 }
 
 // kill fails if the worker had already died by itself.

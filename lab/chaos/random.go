@@ -2,6 +2,7 @@ package main
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -10,6 +11,12 @@ func between(rng *rand.Rand, least, most time.Duration) time.Duration {
 }
 
 func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
+
+func shuffled[T any](rng *rand.Rand, all []T) []T {
+	all = slices.Clone(all)
+	rng.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return all
+}
 
 // mostly returns usual in n-1 cases of n.
 func mostly[T any](rng *rand.Rand, n int, usual, rare T) T {

@@ -127,7 +127,10 @@ func processGauges() []*gauge {
 
 func redisGauges(server *testserver.Redis) []*gauge {
 	return []*gauge{
-		{name: "Redis keys", read: func() (int, error) { return server.Do("DBSIZE").Int() }},
+		{name: "Redis keys", read: func() (int, error) {
+			keys, err := lockKeys(server)
+			return len(keys), err
+		}},
 		{name: "Redis subscriptions", read: func() (int, error) {
 			channels, err := server.Do("PUBSUB", "CHANNELS").Slice()
 			return len(channels), err

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -30,7 +29,10 @@ type topology struct {
 }
 
 func allTopologies() []topology {
-	return []topology{{"redis", startRedis}, {"sentinel", startSentinel}, {"cluster", startCluster}, {"zookeeper", startEnsemble}}
+	return []topology{
+		{"redis", startRedis}, {"hosted", startHosted}, {"cache", startCache},
+		{"sentinel", startSentinel}, {"cluster", startCluster}, {"zookeeper", startEnsemble},
+	}
 }
 
 func parseTopologies(list string) (chosen []topology, err error) {
@@ -60,18 +62,28 @@ func startRedis() (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	restart := fault{"Redis restarted empty", func(_ *trial, rng *rand.Rand) error {
-		server.Kill()
-		time.Sleep(between(rng, 0, time.Second))
-		return server.Restart()
-	}}
+	m := only(server)
+	return singleStore(server, slices.Concat(linkFaults(), m.amnesias(), []fault{m.fault("eviction turned on", turnOnEviction)})), nil
+}
+
+// startCache starts a Redis that evicts any key when it is full.
+func startCache() (*store, error) {
+	server, err := testserver.StartRedis(testserver.Config("maxmemory "+cacheSize, "maxmemory-policy allkeys-lru"))
+	if err != nil {
+		return nil, err
+	}
+	m := only(server)
+	return singleStore(server, append(m.amnesias(), m.fault("eviction of any key", overfill))), nil
+}
+
+func singleStore(server *testserver.Redis, faults []fault) *store {
 	return &store{
 		Topology:     server,
 		proxied:      []string{server.Addr()},
-		faults:       append(linkFaults(), restart),
+		faults:       faults,
 		awaitHealthy: func() error { return server.Do("PING").Err() },
 		leftovers:    func() error { return leftoverKeys(server) },
-	}, nil
+	}
 }
 
 func startSentinel() (*store, error) {
@@ -116,11 +128,17 @@ func startEnsemble() (*store, error) {
 
 func leftoverKeys(servers ...*testserver.Redis) error {
 	for _, server := range servers {
-		if keys, err := server.Do("KEYS", "*").StringSlice(); err != nil || len(keys) > 0 {
+		if keys, err := lockKeys(server); err != nil || len(keys) > 0 {
 			return errors.Join(err, fmt.Errorf("%s has the keys %q", server.Addr(), keys))
 		}
 	}
 	return nil
+}
+
+// lockKeys leaves out the witness keys, which a namespace keeps for good.
+func lockKeys(server *testserver.Redis) ([]string, error) {
+	keys, err := server.Do("KEYS", "*").StringSlice()
+	return slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, "distlock:witness") }), err
 }
 
 // idleZnodes is /, /zookeeper with its two children, and distlock's root; the

@@ -17,10 +17,7 @@ import (
 
 const (
 	workersPerStore = 3
-	// patience bounds each wait for distlock. It suits a loaded machine; the
-	// report shows how long the pauses really were.
-	patience = time.Minute
-	// calm separates faults. A Backend looks for replicas once a second.
+	// calm separates faults. It lets every Backend see the healed store twice.
 	calm = 2200 * time.Millisecond
 )
 
@@ -38,14 +35,15 @@ type trial struct {
 
 // seat is a place for one worker after another.
 type seat struct {
-	*process // nil while it is empty
+	*process        // nil while it is empty
+	program  string // what its workers run
 	url      string
 	links    []*proxy.Proxy
 }
 
-// runTrial returns an error if the harness or a worker broke. The history is then
-// that of the run so far.
-func runTrial(s settings, kind topology, dir string) (*history, error) {
+// runTrial starts a store and its workers, and follows script. It returns an error
+// if the harness or a worker broke. The history is then that of the run so far.
+func runTrial(s settings, kind topology, dir string, script func(*trial) error) (*history, error) {
 	store, err := kind.start()
 	if err != nil {
 		return &history{topology: kind.name}, err
@@ -55,11 +53,8 @@ func runTrial(s settings, kind topology, dir string) (*history, error) {
 	if err != nil {
 		return &history{topology: kind.name}, err
 	}
-	for i := 0; i < workersPerStore && err == nil; i++ {
-		err = t.addSeat(store.URL())
-	}
-	if err == nil {
-		err = t.followSchedule()
+	if err = t.begin(); err == nil {
+		err = script(t)
 	}
 	return &t.history, errors.Join(err, t.finish())
 }
@@ -75,18 +70,29 @@ func newTrial(s settings, store *store, name, dir string) (t *trial, err error) 
 
 func (t *trial) registerPath() string { return filepath.Join(t.dir, "register") }
 
-// followSchedule deals the kinds of fault like cards, so that all come equally often.
-func (t *trial) followSchedule() error {
-	rng := rand.New(rand.NewPCG(t.seed, uint64(crc32.ChecksumIEEE([]byte(t.history.topology)))))
+// begin seats the workers, and waits until they are served.
+func (t *trial) begin() error {
+	for range workersPerStore {
+		if err := t.addSeat(t.URL()); err != nil {
+			return err
+		}
+	}
 	if err := t.awaitService(t.history.start); err != nil {
 		return fmt.Errorf("before any fault: %w", err)
 	}
+	return nil
+}
+
+// followSchedule deals the kinds of fault like cards, so that all come equally often.
+func (t *trial) followSchedule() error {
+	rng := rand.New(rand.NewPCG(t.seed, uint64(crc32.ChecksumIEEE([]byte(t.history.topology)))))
 	faults := append(workerFaults(), t.faults...)
 	for end := t.history.start.add(t.length); ; {
 		for _, i := range rng.Perm(len(faults)) {
-			time.Sleep(calm)
-			if err := t.undergo(faults[i], rng); err != nil {
-				return fmt.Errorf("%s: %w", faults[i].name, err)
+			for f := &faults[i]; f != nil; f = f.sequel {
+				if err := t.undergo(*f, rng); err != nil {
+					return fmt.Errorf("%s: %w", f.name, err)
+				}
 			}
 			if now() > end || t.history.incidents[len(t.history.incidents)-1].stuck != nil {
 				return nil //nolint:nilerr // the checker reports it, as a violation
@@ -97,7 +103,8 @@ func (t *trial) followSchedule() error {
 
 // undergo inflicts one fault, and waits until the store and the workers are over it.
 func (t *trial) undergo(f fault, rng *rand.Rand) error {
-	i := incident{kind: f.name, began: now()}
+	time.Sleep(calm)
+	i := incident{kind: f.name, harmless: f.harmless, began: now()}
 	err := f.inflict(t, rng)
 	i.healed = now()
 	if err == nil {
@@ -132,7 +139,7 @@ func (t *trial) awaitService(since moment) error {
 }
 
 func (t *trial) addSeat(url string) error {
-	s := &seat{url: testserver.WithParams(url, fmt.Sprint("ttl=", t.ttl))}
+	s := &seat{program: t.program, url: testserver.WithParams(url, fmt.Sprint("ttl=", t.ttl))}
 	if t.params != "" {
 		s.url = testserver.WithParams(s.url, t.params)
 	}
@@ -152,7 +159,7 @@ func (t *trial) addSeat(url string) error {
 func (t *trial) fill(s *seat) error {
 	t.started++
 	name := filepath.Join(t.dir, fmt.Sprint("worker-", t.started))
-	p, err := startProcess(assignment{
+	p, err := startProcess(s.program, assignment{
 		ID: t.started, Seed: t.seed<<20 + uint64(t.started), TTL: t.ttl, Pace: t.pace,
 		URL: s.url, Register: t.registerPath(), Journal: name + ".journal",
 	}, name+".log")

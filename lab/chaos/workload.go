@@ -83,7 +83,7 @@ func allCallers(ttl time.Duration) []caller {
 		// The longer holds span faults, and the shorter see to it that grants fall within them.
 		return plan{
 			style: pick(rng, exclusive, exclusive, fair, shared),
-			locks: []lockID{firstLong + lockID(rng.IntN(longLocks))},
+			locks: []lockID{pickLong(rng)},
 			wait:  ttl,
 			hold:  between(rng, 0, pick(rng, ttl/10, ttl*3/2)),
 		}
@@ -92,7 +92,7 @@ func allCallers(ttl time.Duration) []caller {
 		slices.Repeat([]caller{{planHot, 4}}, 8),
 		slices.Repeat([]caller{{planCatalog, 1}, {planPool, 1}}, 2),
 		slices.Repeat([]caller{{planLong, 1}}, longLocks/2),
-		[]caller{{planRelay, 1}, {planFair, 1}, {planTransfer, 1}, {planTimed, 1}},
+		[]caller{{planProbe, 3}, {planRelay, 1}, {planFair, 1}, {planTransfer, 1}, {planTimed, 1}},
 	)
 }
 
@@ -112,6 +112,12 @@ func briefPlan(rng *rand.Rand, s style, hold time.Duration, locks ...lockID) pla
 func planHot(rng *rand.Rand) plan {
 	return briefPlan(rng, mostly(rng, 10, exclusive, reentrant), 0, hotLock)
 }
+
+// planProbe tries a long lock without waiting, so that one which the store has
+// forgotten is taken again before its holder can find out.
+func planProbe(rng *rand.Rand) plan { return plan{locks: []lockID{pickLong(rng)}} }
+
+func pickLong(rng *rand.Rand) lockID { return firstLong + lockID(rng.IntN(longLocks)) }
 
 // planRelay keeps a lock that is nearly always held, and by a recent grant: the
 // kind that a failover forgets.
