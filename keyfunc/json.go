@@ -116,11 +116,11 @@ func decode(body []byte, doc any) error {
 // describeMismatch leaves out the Go types that encoding/json would show the client.
 func describeMismatch(mismatch *json.UnmarshalTypeError) error {
 	if mismatch.Field == "" {
-		return fmt.Errorf("the body cannot be this JSON %s", mismatch.Value)
+		return fmt.Errorf("the body is the wrong kind of JSON: %s", mismatch.Value)
 	}
 	// The path's earlier steps include the names of embedded structs.
 	field := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
-	return fmt.Errorf("the JSON field %q cannot be this %s", field, mismatch.Value)
+	return fmt.Errorf("the JSON field %q has the wrong type or is out of range: %s", field, mismatch.Value)
 }
 
 // hasZero reports whether v, or an element of it, is what a missing field leaves.
