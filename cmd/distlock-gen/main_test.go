@@ -205,14 +205,20 @@ func TestMistakesAreReportedWithFileAndLine(t *testing.T) {
 
 // The rule for values exists twice, for reflect's types and for the compiler's.
 func TestTypesAreRefusedAtGenerationExactlyIfTheyWouldBeAtRunTime(t *testing.T) {
-	const declarations = `import "time"
+	const declarations = `import ("database/sql"; "database/sql/driver"; "time")
+		type (Column struct{ N int }; Columns []int; Loose struct{}; Booking struct{ time.Time; Room string })
+		type (Wrapped struct{ sql.NullString; Valid bool; Mark struct{} }; Hiding struct{ *Column; Shard int }; Labelled struct{ Text; Label string })
+		func (*Column) Value() (driver.Value, error) { return nil, nil }
+		func (Columns) Value() (driver.Value, error) { return nil, nil }
+		func (Loose) Value() (any, error) { return nil, nil }
 		type (Day time.Time; Stamp struct{ time.Time }; Text struct{}; Odd struct{}; Byte uint8; Loop *Loop; Price float64)
 		func (*Text) MarshalText() ([]byte, error) { return nil, nil }
 		func (Price) MarshalText() ([]uint8, error) { return nil, nil }
 		func (Odd) MarshalText() string { return "" }
 	`
 	kinds := strings.Fields(`string int8 uint64 uintptr bool float64 complex128 **int []byte []Byte [16]byte [15]byte []int any error
-		time.Time *time.Time time.Duration time.Timer Day Stamp Text *Text Odd Loop Price struct{} map[int]int func()`)
+		time.Time *time.Time time.Duration time.Timer Day Stamp Text *Text Odd Loop Price struct{} map[int]int func()
+		sql.NullString *sql.NullTime sql.NullFloat64 sql.Null[int] sql.Null[Odd] sql.Null[*Text] Column Columns Loose Booking Wrapped Hiding Labelled`)
 	var methods, checks string
 	for i, kind := range kinds {
 		methods += fmt.Sprintf("//distlock:guard scope=s key=0\nM%d(context.Context, %s) error\n", i, kind)
