@@ -15,31 +15,34 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
+
+// counters returns the numbers that the server keeps on its work.
+func (s site) counters() map[string]float64 {
+	values := map[string]float64{}
+	for _, word := range []string{"srvr", "mntr"} {
+		answer, err := s.server.Command(word)
+		must(s.t, err)
+		for line := range strings.Lines(answer) {
+			if fields := strings.Fields(line); len(fields) == 2 {
+				value, _ := strconv.ParseInt(fields[1], 0, 64)
+				values[fields[0]] = float64(value)
+			}
+		}
+	}
+	return values
+}
 
 // meter reports the server's work for each operation, which unlike time does not
 // depend on the machine. A transaction is at most one fsync.
 func (s site) meter(b *testing.B) (report func()) {
-	read := func() map[string]float64 {
-		values := map[string]float64{}
-		for _, word := range []string{"srvr", "mntr"} {
-			answer, err := s.server.Command(word)
-			must(b, err)
-			for line := range strings.Lines(answer) {
-				if fields := strings.Fields(line); len(fields) == 2 {
-					value, _ := strconv.ParseInt(fields[1], 0, 64)
-					values[fields[0]] = float64(value)
-				}
-			}
-		}
-		return values
-	}
-	before := read()
+	before := s.counters()
 	b.ResetTimer()
 	return func() {
 		b.StopTimer()
-		after := read()
+		after := s.counters()
 		for name, unit := range map[string]string{"Zxid:": "txns/op", "Received:": "requests/op", "zk_response_bytes": "read-B/op"} {
 			b.ReportMetric((after[name]-before[name])/float64(b.N), unit)
 		}
@@ -159,7 +162,7 @@ func BenchmarkHeldLocks(b *testing.B) {
 		}
 		for _, p := range probes {
 			p.expect("granted")
-			eventually(b, "it is watched", func() bool {
+			eventually.True(b, "it is watched", func() bool {
 				backend.mu.Lock()
 				defer backend.mu.Unlock()
 				return p.State.(*ticket).watched

@@ -15,6 +15,8 @@ type chores struct {
 	idle    delayed[*queue]  // to be swept, if nobody has come
 	stalled delayed[*queue]  // to try a failed request again
 	drainBy time.Time
+	// expiries has the queues that wait for a record, and when it expires by the server's clock.
+	expiries map[*queue]time.Time
 }
 
 // delayed gives back what it is given after two to three periods.
@@ -54,6 +56,12 @@ func (s *session) doChores() {
 	for _, q := range s.stalled.advance() {
 		q.stalled = false
 		q.settle()
+	}
+	for q, expiry := range s.expiries {
+		if !s.clock.now().Before(expiry) {
+			q.forgetRecords()
+			q.settle()
+		}
 	}
 	s.checkSilence()
 	if s.draining && time.Now().After(s.drainBy) || s != s.current && len(s.queues) == 0 {

@@ -64,13 +64,13 @@ func (s *session) commit(k *socket, writes []*write) {
 	sent := time.Now()
 	results, err := s.conn.Multi(requests...)
 	took := time.Since(sent)
-	if i := slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil }); i >= 0 {
+	if i := firstRejected(results); i >= 0 {
 		s.commitHalves(k, s.reject(writes, i, err))
 		return
 	}
-	var zxid int64
+	var stat zk.Stat
 	if err == nil || errors.Is(err, zk.ErrAPIError) && writes[len(writes)-1].fresh {
-		zxid, err = s.confirm(writes, results)
+		stat, err = s.confirm(writes, results)
 	}
 	s.finish(writes, func() {
 		if err != nil {
@@ -81,8 +81,11 @@ func (s *session) commit(k *socket, writes []*write) {
 		}
 		s.wrote(k, sent)
 		s.roundTrip += (min(took, 2*cmp.Or(s.roundTrip, time.Millisecond)) - s.roundTrip) / 4
+		if stat.Ctime != 0 {
+			s.clock.set(stat.Ctime)
+		}
 		for _, w := range writes {
-			w.committed(zxid)
+			w.committed(stat.Czxid)
 		}
 	})
 }
@@ -102,37 +105,55 @@ func (s *session) reject(writes []*write, n int, err error) []*write {
 	}
 	w := writes[i]
 	if w.ops[n].change == createParent && errors.Is(err, zk.ErrNoNode) {
-		err = cmp.Or(s.makeRoot(), err)
+		err = cmp.Or(s.makePath(s.rootPath(), s.acl), err)
+	}
+	if w.ops[n].change == createRecordDir && errors.Is(err, zk.ErrNoNode) {
+		err = cmp.Or(s.makeRecordRoot(), err)
 	}
 	s.finish(writes[i:i+1], func() { w.rejected(w.ops[n], err) })
 	return slices.Concat(writes[:i], writes[i+1:])
 }
 
-// confirm names the new nodes and returns their czxid. Beside that read, it
-// fetches the listings that are wanted.
-func (s *session) confirm(writes []*write, results []zk.MultiResponse) (zxid int64, err error) {
+// confirm names the new nodes and returns the Stat of one. Beside that read, it
+// fetches the listings and records that are wanted.
+func (s *session) confirm(writes []*write, results []zk.MultiResponse) (stat zk.Stat, err error) {
 	var newest string
-	var toList []*write
 	for _, w := range writes {
 		newest = cmp.Or(w.readResults(take(&results, len(w.ops))), newest)
-		if w.list {
-			toList = append(toList, w)
-		}
 	}
 	if newest == "" {
-		return 0, nil
+		return stat, nil
 	}
-	pipeline(1+len(toList), func(i int) {
+	fetches := s.planFetches(writes)
+	pipeline(1+len(fetches), func(i int) {
 		if i > 0 {
-			toList[i-1].fetchListing(s.conn)
+			fetches[i-1](s.conn)
 			return
 		}
-		var stat *zk.Stat
-		if _, stat, err = s.conn.Get(newest); err == nil {
-			zxid = stat.Czxid
+		var found *zk.Stat
+		if _, found, err = s.conn.Get(newest); err == nil {
+			stat = *found
 		}
 	})
-	return zxid, err
+	return stat, err
+}
+
+func (s *session) planFetches(writes []*write) (fetches []func(*zk.Conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range writes {
+		if w.list {
+			fetches = append(fetches, w.fetchListing)
+		}
+		switch {
+		case !w.list && !w.fresh:
+		case s.index.mayHave(w.queue.name()):
+			fetches = append(fetches, w.fetchRecords)
+		default:
+			w.hasRecords = true
+		}
+	}
+	return fetches
 }
 
 // readResults returns the path of the write's last new node, if it has any.
@@ -159,10 +180,15 @@ func (w *write) readResults(results []zk.MultiResponse) (newest string) {
 
 // fetchListing leaves a fault to the queue's next step, which will list again.
 func (w *write) fetchListing(conn *zk.Conn) {
-	if children, err := listChildren(conn, w.queue.path); err == nil {
-		w.children = children
+	if names, stat, err := conn.Children(w.queue.path); err == nil {
+		w.children, w.changedAt = parseChildren(names), stat.Pzxid
 		w.checkCrowd(conn)
 	}
+}
+
+func (w *write) fetchRecords(conn *zk.Conn) {
+	records, err := readRecords(conn, w.queue.recordDir(w.queue.name()))
+	w.records, w.hasRecords = records, err == nil
 }
 
 func (s *session) finish(writes []*write, apply func()) {

@@ -27,9 +27,9 @@ const (
 // config is what a URL and the Options say.
 type config struct {
 	hosts []string
-	root  string        // with no slash at the end, so empty for the top of the tree
-	ttl   time.Duration // the session timeout to ask for
-	tls   *tls.Config   // nil without TLS
+	root  string             // with no slash at the end, so empty for the top of the tree
+	ttl   time.Duration      // the session timeout to ask for
+	tls   func() *tls.Config // for one connection; it gives nil without TLS
 
 	credentials []byte   // "user:password", or nil
 	acl         []zk.ACL // of every node that is created
@@ -63,7 +63,9 @@ func newConfig(url string, opts []Option) (config, error) {
 		// Anyone may read, because a waiter must read the node that it watches.
 		c.acl = append(zk.AuthACL(zk.PermAll), zk.WorldACL(zk.PermRead)...)
 	}
-	c.tls = cmp.Or(c.tls, u.TakeTLS(u.Scheme == "zks"))
+	if c.tls == nil {
+		c.tls = u.TakeTLSFiles(u.Scheme == "zks").Config
+	}
 	if c.ttl = u.TakeDuration("ttl", defaultTTL); c.ttl < minTTL || c.ttl > maxTTL {
 		u.Reject("ttl", fmt.Errorf("it must be from %v to %v", minTTL, maxTTL))
 	}
@@ -93,3 +95,8 @@ func parseRoot(path, parameter string) (string, error) {
 func (c *config) rootPath() string { return cmp.Or(c.root, "/") }
 
 func (c *config) lockPath(lock string) string { return c.root + "/" + escape(lock) }
+
+func (c *config) recordRoot() string { return c.root + "/" + recordRootName }
+
+// recordDir takes a lock's escaped name.
+func (c *config) recordDir(name string) string { return c.recordRoot() + "/" + name }

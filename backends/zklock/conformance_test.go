@@ -2,7 +2,9 @@ package zklock_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +17,9 @@ import (
 	"github.com/distlock/distlock/internal/testserver"
 	"github.com/distlock/distlock/internal/testserver/proxy"
 )
+
+// records is the one node under a root that stays, and that each Backend watches.
+const records = "/%records"
 
 func TestConformance(t *testing.T) {
 	t.Run("Alone", func(t *testing.T) {
@@ -39,7 +44,7 @@ func conform(t *testing.T, urlAt func(root string) string, servers ...*testserve
 	}
 	defer inspector.Close()
 
-	backendtest.Run(t, backendtest.Harness{Sessions: true, NewStore: func(t *testing.T) backendtest.Store {
+	backendtest.Run(t, backendtest.Harness{NewStore: func(t *testing.T) backendtest.Store {
 		root := "/" + rand.Text()
 		open := func(url string, lease time.Duration) (driver.Backend, error) {
 			return zklock.Open(t.Context(), testserver.WithParams(url, "ttl="+lease.String()), quiet)
@@ -47,9 +52,12 @@ func conform(t *testing.T, urlAt func(root string) string, servers ...*testserve
 		store := backendtest.Store{
 			Open: func(lease time.Duration) (driver.Backend, error) { return open(urlAt(root), lease) },
 			Leftovers: func() ([]string, error) {
-				nodes, _, err := inspector.Children(root)
-				if err != nil || len(nodes) > 0 {
-					return nodes, err
+				for _, dir := range []string{root, root + records} {
+					nodes, _, err := inspector.Children(dir)
+					nodes = slices.DeleteFunc(nodes, func(name string) bool { return "/"+name == records })
+					if err != nil && !errors.Is(err, zk.ErrNoNode) || len(nodes) > 0 {
+						return nodes, err
+					}
 				}
 				return watchesUnder(root, servers)
 			},
@@ -72,7 +80,7 @@ func watchesUnder(root string, servers []*testserver.ZooKeeper) (watches []strin
 			return nil, err
 		}
 		for path := range strings.Lines(paths) {
-			if strings.HasPrefix(path, root) {
+			if strings.HasPrefix(path, root) && path != root+records+"\n" {
 				watches = append(watches, "a watch on "+path)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/eventually"
 )
 
 const curatorID = "_c_5f0c6f9e-3b1a-4c55-9d1e-0a4b7c2d8e11-"
@@ -103,7 +104,7 @@ func TestGoZookeepersLockAndOursExcludeEachOther(t *testing.T) {
 	ours := hold(t, b, "lock", 1)
 	theirs, locked := zk.NewLock(conn, s.root+"/lock", zk.WorldACL(zk.PermAll)), make(chan error, 1)
 	go func() { locked <- theirs.Lock() }()
-	eventually(t, "it queues", func() bool { return len(children(t, conn, s.root+"/lock")) == 2 })
+	eventually.True(t, "it queues", func() bool { return len(children(t, conn, s.root+"/lock")) == 2 })
 	next := wait(t, b, "lock", 1)
 	if len(locked) > 0 {
 		t.Fatal("it entered beside our holder")

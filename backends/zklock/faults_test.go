@@ -16,6 +16,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 	"github.com/distlock/distlock/internal/testserver/proxy"
 )
@@ -42,18 +43,18 @@ func TestNodeWhoseCreationGotNoAnswerIsDeleted(t *testing.T) {
 	conn, bystander := s.client(), hold(t, b, "other", 1)
 	for _, lock := range []string{"new", "other"} {
 		before := len(children(t, conn, s.root+"/"+lock))
-		eventually(t, "the session is up and the bystander is watched", func() bool {
+		eventually.True(t, "the session is up and the bystander is watched", func() bool {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			return b.current.up && bystander.State.(*ticket).watched
 		})
 		link.DropReplies()
 		p := claim(t, b, lock, 1)
-		eventually(t, "the node is made", func() bool { return len(children(t, conn, s.root+"/"+lock)) > before })
+		eventually.True(t, "the node is made", func() bool { return len(children(t, conn, s.root+"/"+lock)) > before })
 		link.Cut() // or the answer might only now reach the proxy
 		link.Heal()
 		p.expect("failed")
-		eventually(t, "the node is deleted", func() bool { return len(children(t, conn, s.root+"/"+lock)) == before })
+		eventually.True(t, "the node is deleted", func() bool { return len(children(t, conn, s.root+"/"+lock)) == before })
 	}
 	bystander.release() // the session lived
 }
@@ -63,7 +64,7 @@ func TestReleaseWhoseAnswerIsLostIsNoLoss(t *testing.T) {
 	s := newSite(t)
 	b, link := s.openBehindProxy("30s")
 	holder, next := hold(t, b, "job", 1), wait(t, s.open(), "job", 1)
-	eventually(t, "the holder is watched", func() bool {
+	eventually.True(t, "the holder is watched", func() bool {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		return holder.State.(*ticket).watched
@@ -76,7 +77,7 @@ func TestReleaseWhoseAnswerIsLostIsNoLoss(t *testing.T) {
 	if err := holder.expect("released").err; err == nil || errors.Is(err, driver.ErrGone) {
 		t.Fatalf("got %v, want a passing fault", err)
 	}
-	eventually(t, "the ticket is forgotten", func() bool { return b.entries() == 0 })
+	eventually.True(t, "the ticket is forgotten", func() bool { return b.entries() == 0 })
 	holder.release()
 }
 
@@ -91,7 +92,7 @@ func TestOutageWithinTheSessionKeepsPlacesAndFinishesReleases(t *testing.T) {
 	waiter.stillWaits()
 
 	link.Cut()
-	eventually(t, "the connection breaks", func() bool { return !b.isUp() })
+	eventually.True(t, "the connection breaks", func() bool { return !b.isUp() })
 	b.Release(&leaver.Ticket, 0)
 	wantError(t, leaver.expect("released").err, link.Addr())
 	wantError(t, claim(t, b, "new", 1).expect("failed").err, link.Addr())
@@ -151,9 +152,9 @@ func TestRestartedServerKeepsLocksAndWipedOneIsRejoined(t *testing.T) {
 	patient, brief := s.open(), open(t, s.url("ttl=2s"))
 	holder, next := hold(t, patient, "job", 1), wait(t, patient, "job", 1)
 	s.server.Kill()
-	eventually(t, "the connection breaks", func() bool { return !patient.isUp() })
+	eventually.True(t, "the connection breaks", func() bool { return !patient.isUp() })
 	must(t, s.server.Restart())
-	eventually(t, "it comes back", patient.isUp)
+	eventually.True(t, "it comes back", patient.isUp)
 	holder.release()
 	next.expect("granted")
 
@@ -187,33 +188,25 @@ func TestFollowerCutFromItsLeaderExtendsNoLease(t *testing.T) {
 	}
 }
 
-func TestIdleSessionGainsNoLeaseWhileItsFollowerCannotReport(t *testing.T) {
+func TestWriteGainsNoLeaseWhileItsFollowerCannotReport(t *testing.T) {
 	t.Parallel()
 	ensemble := testserver.NewEnsemble(t, testserver.ProxiedQuorum(), testserver.Config("syncLimit=100"))
 	leader, err := ensemble.Leader()
 	must(t, err)
 	followers, err := ensemble.Followers()
 	must(t, err)
-	b, other := open(t, followers[0].URL()+"?ttl=4s"), open(t, leader.URL())
+	b := open(t, followers[0].URL()+"?ttl=30s")
 	link, conn := ensemble.Link(followers[0], leader), site{t: t, server: leader}.client()
+	hold(t, b, "other", 1) // makes the root, so that the claim below is one write
 
 	// The follower reports only when the leader asks, so the session runs down.
 	link.DelayReplies(time.Hour)
-	time.Sleep(3 * time.Second)
+	unreportedSince := time.Now()
 	p := claim(t, b, "job", 1)
-	eventually(t, "the claim fails or reaches the leader", func() bool {
-		return len(p.answers) > 0 || len(children(t, conn, "/distlock/job")) > 0
-	})
-	// The write is answered, and the reports that are now asked for never arrive.
-	link.DelayRequests(time.Hour)
+	eventually.True(t, "the claim reaches the leader", func() bool { return len(children(t, conn, "/distlock/job")) > 0 })
 	link.DelayReplies(0)
-	a := p.next()
-	if a.kind == "failed" {
-		return
-	}
-	acquire(t, other, "job")
-	if left := time.Until(a.grant.Lease.Start.Add(a.grant.Lease.TTL)); left > 0 {
-		t.Errorf("another entered with %v of the holder's lease left", left)
+	if lease := p.expect("granted").grant.Lease; !lease.Start.Before(unreportedSince) {
+		t.Errorf("the lease starts %v after the leader last heard of the session", lease.Start.Sub(unreportedSince))
 	}
 }
 
@@ -231,7 +224,7 @@ func TestHoldersAndWaitersLiveThroughTheLeadersDeath(t *testing.T) {
 	leader.Kill()
 	killed := time.Now()
 	for i, heir := range heirs {
-		eventually(t, "the new leader extends the lease", func() bool {
+		eventually.True(t, "the new leader extends the lease", func() bool {
 			heir.backend.mu.Lock()
 			defer heir.backend.mu.Unlock()
 			return heir.backend.current.lease.Start.After(killed)
@@ -299,7 +292,7 @@ func TestBreakingConnectionsUnderLoadLeaveOneHolderAndNoNode(t *testing.T) {
 	}
 	for i := range 9 {
 		goal := entered.Load() + 50
-		eventually(t, "callers enter again", func() bool { return entered.Load() > goal })
+		eventually.True(t, "callers enter again", func() bool { return entered.Load() > goal })
 		[]func(){link.Cut, link.DropReplies, link.BlackHole}[i%3]()
 		time.Sleep(10 * time.Millisecond)
 		link.Heal()
@@ -307,7 +300,7 @@ func TestBreakingConnectionsUnderLoadLeaveOneHolderAndNoNode(t *testing.T) {
 	stop()
 	callers.Wait()
 	conn := s.client()
-	eventually(t, "nothing is left", func() bool {
+	eventually.True(t, "nothing is left", func() bool {
 		return !slices.ContainsFunc(backends, func(b *Backend) bool { return b.entries() > 0 }) && len(children(t, conn, s.root)) == 0
 	})
 }
@@ -326,12 +319,23 @@ func TestCreateThatArrivesAfterItsCleanUpMakesNoNode(t *testing.T) {
 		link.Stall()
 		late := claim(t, b, name, 1)
 		late.expect("failed")
-		eventually(t, "the ticket is given up", func() bool {
+		eventually.True(t, "the ticket is given up", func() bool {
 			b.Release(&late.Ticket, 0)
 			return late.expect("released").err == nil
 		})
 		link.Heal()
-		time.Sleep(300 * time.Millisecond) // nothing shows that the server has refused it
+		// The request is ahead of the old connection's end, so a server that has closed
+		// that connection has dealt with it.
+		session := fmt.Sprintf("sid=%#x,", b.current.conn.SessionID())
+		eventually.True(t, "the session has only its new connection", func() bool {
+			connections := 0
+			for _, server := range servers {
+				answer, err := server.Command("cons")
+				must(t, err)
+				connections += strings.Count(answer, session)
+			}
+			return connections == 1
+		})
 		hold(t, b, name, 1)
 		bystander.release() // the session lived
 	}

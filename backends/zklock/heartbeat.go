@@ -64,7 +64,7 @@ func (s *session) wrote(k *socket, sent time.Time) {
 }
 
 func (s *session) heartbeatLoop() {
-	authenticated := s.credentials == nil
+	authenticated, ageKnown := s.credentials == nil, false
 	for {
 		select {
 		case <-s.done:
@@ -84,13 +84,26 @@ func (s *session) heartbeatLoop() {
 			// The Conn repeats this on later sockets, but not on one that it already has.
 			authenticated = s.conn.AddAuth("digest", s.credentials) == nil && k.ctx.Err() == nil
 		}
-		if authenticated {
+		if authenticated && !ageKnown {
+			overdue.Reset(k.timeout / 2) // it takes several round trips
+			ageKnown = s.learnAge()
+			overdue.Reset(k.timeout / 4)
+		}
+		if ageKnown {
 			if err := s.heartbeat(k); err != nil {
 				k.drop(err)
 			}
 		}
 		overdue.Stop()
 	}
+}
+
+func (s *session) learnAge() bool {
+	a, err := s.readAge()
+	s.mu.Lock()
+	defer s.unlock()
+	s.age = a
+	return err == nil
 }
 
 func (s *session) heartbeat(k *socket) error {

@@ -26,9 +26,12 @@ type entry struct {
 // Status implements [driver.Backend]. Of a holder in Java it knows only the mode
 // and when it joined the queue.
 func (b *Backend) Status(ctx context.Context, lock string) (driver.Status, error) {
-	return inspect(ctx, b, func(conn *zk.Conn) (driver.Status, error) {
-		entries, err := readEntries(conn, b.lockPath(lock))
+	return inspect(ctx, b, func(s *session) (driver.Status, error) {
+		records, entries, err := s.readQueue(lock)
 		var status driver.Status
+		for _, r := range records {
+			status.Holders = append(status.Holders, r.holder())
+		}
 		for _, e := range entries {
 			if status.Waiting += int(e.note.Followers); e.holds {
 				status.Holders = append(status.Holders, e.holder())
@@ -38,6 +41,16 @@ func (b *Backend) Status(ctx context.Context, lock string) (driver.Status, error
 		}
 		return status, err
 	})
+}
+
+func (r record) holder() driver.Holder {
+	return driver.Holder{
+		Process: driver.Process{Host: r.Host, PID: r.PID},
+		Mode:    driver.Mode(r.limit),
+		Token:   r.Token,
+		Since:   time.UnixMilli(r.stat.Ctime),
+		Kept:    true,
+	}
 }
 
 func (e entry) holder() driver.Holder {
@@ -56,42 +69,77 @@ func (e entry) holder() driver.Holder {
 
 // List implements [driver.Backend].
 func (b *Backend) List(ctx context.Context, prefix string) ([]string, error) {
-	return inspect(ctx, b, func(conn *zk.Conn) ([]string, error) {
-		parents, _, err := conn.Children(b.rootPath())
-		if err != nil {
-			return nil, unlessMissing(err)
-		}
-		locks, errs := make([]string, len(parents)), make([]error, len(parents))
-		pipeline(len(parents), func(i int) {
-			lock, err := url.PathUnescape(parents[i])
-			if err != nil || escape(lock) != parents[i] || !strings.HasPrefix(lock, prefix) {
-				return
-			}
-			// An idle lock's parent lingers, and the root may have other children.
-			children, err := listChildren(conn, b.lockPath(lock))
-			if slices.ContainsFunc(children, child.isTicket) {
-				locks[i] = lock
-			}
-			if !errors.Is(err, zk.ErrNoAuth) {
-				errs[i] = err
-			}
+	return inspect(ctx, b, func(s *session) ([]string, error) {
+		queued, err := listLocks(s.conn, s.rootPath(), prefix, func(lock string) (bool, error) {
+			children, err := listChildren(s.conn, s.lockPath(lock))
+			return slices.ContainsFunc(children, child.isTicket), err
 		})
-		return slices.DeleteFunc(locks, func(lock string) bool { return lock == "" }), cmp.Or(errs...)
+		if err != nil {
+			return nil, err
+		}
+		recorded, err := listLocks(s.conn, s.recordRoot(), prefix, func(lock string) (bool, error) {
+			records, err := s.readStanding(lock, nil)
+			return len(records) > 0, err
+		})
+		locks := append(queued, recorded...)
+		slices.Sort(locks)
+		return slices.Compact(locks), err
 	})
+}
+
+// listLocks returns the locks that are named by dir's children and are in use. An
+// idle lock's nodes linger, and dir may have other children.
+func listLocks(conn *zk.Conn, dir, prefix string, inUse func(lock string) (bool, error)) ([]string, error) {
+	names, _, err := conn.Children(dir)
+	if err != nil {
+		return nil, ignore(err, zk.ErrNoNode)
+	}
+	locks, errs := make([]string, len(names)), make([]error, len(names))
+	pipeline(len(names), func(i int) {
+		lock, err := url.PathUnescape(names[i])
+		if err != nil || escape(lock) != names[i] || !strings.HasPrefix(lock, prefix) {
+			return
+		}
+		used, err := inUse(lock)
+		if used {
+			locks[i] = lock
+		}
+		errs[i] = ignore(err, zk.ErrNoAuth)
+	})
+	return slices.DeleteFunc(locks, func(lock string) bool { return lock == "" }), cmp.Or(errs...)
 }
 
 // Break implements [driver.Backend]. A holder in Java is sent Curator's request
 // to revoke, which it hears only if its mutex was made revocable.
 func (b *Backend) Break(ctx context.Context, lock string) error {
-	_, err := inspect(ctx, b, func(conn *zk.Conn) (struct{}, error) {
-		parent := b.lockPath(lock)
-		entries, err := readEntries(conn, parent)
-		entries = slices.DeleteFunc(entries, func(e entry) bool { return !e.holds })
-		errs := make([]error, len(entries))
-		pipeline(len(entries), func(i int) { errs[i] = unlessMissing(entries[i].mark(conn, parent)) })
-		return struct{}{}, cmp.Or(err, cmp.Or(errs...))
-	})
+	_, err := inspect(ctx, b, func(s *session) (struct{}, error) { return struct{}{}, s.breakLock(lock) })
 	return err
+}
+
+func (s *session) breakLock(lock string) error {
+	records, entries, err := s.readQueue(lock)
+	if err != nil {
+		return err
+	}
+	holders := slices.DeleteFunc(entries, func(e entry) bool { return !e.holds })
+	dir := s.recordDir(escape(lock))
+	errs := make([]error, len(holders)+len(records))
+	pipeline(len(errs), func(i int) {
+		var name string
+		if i < len(holders) {
+			name = holders[i].name
+			errs[i] = ignore(holders[i].mark(s.conn, s.lockPath(lock)), zk.ErrNoNode)
+		} else {
+			name = records[i-len(holders)].name
+		}
+		if errs[i] == nil {
+			errs[i] = ignore(s.conn.Delete(dir+"/"+name, -1), zk.ErrNoNode)
+		}
+	})
+	if len(errs) > 0 {
+		_ = s.conn.Delete(dir, -1) // if it is in use again, or not ours to delete, a sweep will
+	}
+	return cmp.Or(errs...)
 }
 
 func (e *entry) mark(conn *zk.Conn, parent string) error {
@@ -102,7 +150,7 @@ func (e *entry) mark(conn *zk.Conn, parent string) error {
 		case e.note.Kept:
 			err = conn.Delete(path, e.stat.Version)
 		case e.ours:
-			_, err = conn.Set(path, e.note.encode(), e.stat.Version)
+			_, err = conn.Set(path, encode(e.note), e.stat.Version)
 		default:
 			_, err = conn.Set(path, []byte(revokeMark), e.stat.Version)
 		}
@@ -124,7 +172,34 @@ func (e *entry) read(conn *zk.Conn, parent string) error {
 	return err
 }
 
-// readEntries returns a lock's queue.
+// readQueue returns a lock's queue: the records that hold it, and then its tickets.
+func (s *session) readQueue(lock string) ([]record, []entry, error) {
+	entries, err := readEntries(s.conn, s.lockPath(lock))
+	if err != nil {
+		return nil, nil, err
+	}
+	records, err := s.readStanding(lock, entries)
+	capacity := driver.Unlimited
+	for _, r := range records {
+		capacity = min(capacity, int(r.limit))
+	}
+	for i := range entries {
+		capacity = min(capacity, int(entries[i].limit))
+		entries[i].holds = len(records)+i < capacity
+	}
+	return records, entries, err
+}
+
+func (s *session) readStanding(lock string, entries []entry) ([]record, error) {
+	records, err := readRecords(s.conn, s.recordDir(escape(lock)))
+	s.mu.Lock()
+	now := s.clock.now()
+	s.unlock()
+	return standing(records, now, func(name string) bool {
+		return slices.ContainsFunc(entries, func(e entry) bool { return e.name == name })
+	}), err
+}
+
 func readEntries(conn *zk.Conn, parent string) ([]entry, error) {
 	children, err := listChildren(conn, parent)
 	if err != nil {
@@ -134,19 +209,14 @@ func readEntries(conn *zk.Conn, parent string) ([]entry, error) {
 	entries, errs := make([]entry, len(children)), make([]error, len(children))
 	pipeline(len(children), func(i int) {
 		entries[i].child = children[i]
-		errs[i] = unlessMissing(entries[i].read(conn, parent))
+		errs[i] = ignore(entries[i].read(conn, parent), zk.ErrNoNode)
 	})
 	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.stat == nil })
-	capacity := driver.Unlimited
-	for i := range entries {
-		capacity = min(capacity, int(entries[i].limit))
-		entries[i].holds = i < capacity
-	}
 	return entries, cmp.Or(errs...)
 }
 
 // inspect runs an operator's request, on a server that has caught up with the leader.
-func inspect[T any](ctx context.Context, b *Backend, request func(*zk.Conn) (T, error)) (T, error) {
+func inspect[T any](ctx context.Context, b *Backend, request func(*session) (T, error)) (T, error) {
 	var zero T
 	b.mu.Lock()
 	s, closed := b.current, b.closed
@@ -161,17 +231,10 @@ func inspect[T any](ctx context.Context, b *Backend, request func(*zk.Conn) (T, 
 		if _, err := s.conn.Sync("/"); err != nil {
 			return zero, err
 		}
-		result, err := request(s.conn)
+		result, err := request(s)
 		if err != nil {
 			return zero, explain(err)
 		}
 		return result, nil
 	})
-}
-
-func unlessMissing(err error) error {
-	if errors.Is(err, zk.ErrNoNode) {
-		return nil
-	}
-	return err
 }

@@ -27,6 +27,10 @@ const (
 	writeMark = "__WRIT__"
 	limitMark = "-max"
 
+	// recordRootName is the root's child that has the records. No lock has that
+	// path, since escape would have changed the percent sign.
+	recordRootName = "%records"
+
 	// revokeMark is the data with which Curator asks a holder to go.
 	revokeMark = "__REVOKE__"
 
@@ -142,7 +146,24 @@ type remarks struct {
 	Kept      bool  `json:"kept,omitempty"`
 }
 
-func (n note) encode() []byte {
+// recordNote is the data of a record.
+type recordNote struct {
+	Host   string `json:"host"`
+	PID    int    `json:"pid"`
+	Token  int64  `json:"token"`
+	HoldMS int64  `json:"hold_ms"` // from the record's mtime to its expiry
+}
+
+// parseRecordNote takes data that it does not know for a record that has expired.
+func parseRecordNote(data []byte) recordNote {
+	var n recordNote
+	if json.Unmarshal(data, &n) != nil {
+		return recordNote{}
+	}
+	return n
+}
+
+func encode[N note | recordNote](n N) []byte {
 	data, _ := json.Marshal(n) // these types always encode
 	return data
 }

@@ -23,8 +23,10 @@ func TestStoredFormatIsFrozen(t *testing.T) {
 		{escape("a/b%c\n😀\xff"), "a%2Fb%25c%0A%F0%9F%98%80%FF"},
 		{escape(".."), "%2E%2E"},
 		{escape("..."), "..."},
-		{string(note{Host: "web-1", PID: 7}.encode()), `{"host":"web-1","pid":7}`},
-		{string(full.encode()), `{"host":"web-1","pid":7,"offset":64,"followers":2,"waited_ms":300,"kept":true,"broken":true}`},
+		{string(encode(note{Host: "web-1", PID: 7})), `{"host":"web-1","pid":7}`},
+		{string(encode(full)), `{"host":"web-1","pid":7,"offset":64,"followers":2,"waited_ms":300,"kept":true,"broken":true}`},
+		{string(encode(recordNote{"web-1", 7, 4096, 60000})), `{"host":"web-1","pid":7,"token":4096,"hold_ms":60000}`},
+		{(&config{root: "/shop"}).recordDir("job"), "/shop/%records/job"},
 		{parentMark, "distlock"},
 	} {
 		if c[0] != c[1] {

@@ -15,6 +15,7 @@ type node struct {
 	sequence int32
 	limit    int32
 	ahead    bool
+	isRecord bool // it stands for a ticket whose node has gone
 }
 
 // line is a cached listing, in the server's order. It is split at the head: this
@@ -36,6 +37,24 @@ func (l *line) len() int { return l.ahead.Len() + l.rest.Len() }
 func (l *line) push(n *node) {
 	n.ahead = false
 	l.rest.Push(&n.place, n)
+}
+
+// pushRecord puts n ahead of every node.
+func (l *line) pushRecord(n *node) {
+	n.ahead = true
+	l.ahead.Push(&n.place, n)
+	l.count(n.limit, 1)
+}
+
+func (l *line) has(path string) bool {
+	for _, nodes := range []*list.List[node]{&l.ahead, &l.rest} {
+		for n := range nodes.All() {
+			if n.path == path {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (l *line) back() *node {

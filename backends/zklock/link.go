@@ -3,7 +3,6 @@ package zklock
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/distlock/distlock/internal/backoff"
+	"github.com/distlock/distlock/internal/wake"
 )
 
 // link is the transport under one zk.Conn: its host provider, dialer and event
@@ -71,7 +71,7 @@ func (l *link) Next() (server string, retryStart bool) {
 		}
 	}
 	if l.ctx.Err() != nil {
-		signal(l.parked)
+		wake.Signal(l.parked)
 		// The Conn is about to fail its queued requests for the last time. If
 		// Close's is not yet among them, Close waits a second for an answer.
 		time.Sleep(10 * time.Millisecond)
@@ -84,16 +84,16 @@ func (l *link) Next() (server string, retryStart bool) {
 // Printf implements zk.Logger. The session logs the same events with their causes.
 func (*link) Printf(string, ...any) {}
 
-func (l *link) dial(network, address string, _ time.Duration) (net.Conn, error) {
+func (l *link) dial(_, address string, _ time.Duration) (net.Conn, error) {
 	// A silent host must leave time to try another, and a slow one must get there in the end.
 	// Refusals do not count: a server that is starting may accept a connection and forget it.
 	patience := max(l.session.timeout()/4, time.Second) * time.Duration(min(1+l.silences/l.Len(), 4))
-	k := &socket{address: address, dialed: time.Now()}
+	k := &socket{address: address, dialed: time.Now(), zxid: &l.session.zxid}
 	k.ctx, k.drop = context.WithCancelCause(l.ctx)
 	k.greeting = time.AfterFunc(patience, func() { k.drop(errSilent) })
 	l.socket = k
 
-	if err := k.open(network, l.session.tls); err != nil {
+	if err := k.open(l.session.tls()); err != nil {
 		l.hangUp(err)
 		return nil, err
 	}
@@ -109,12 +109,14 @@ func (l *link) hangUp(why error) {
 		l.silences++
 	}
 	if l.ctx.Err() == nil {
-		l.session.disconnected(fmt.Errorf("%s: %w", k.address, context.Cause(k.ctx)))
+		l.session.disconnected(&hostError{k.address, context.Cause(k.ctx)})
 	}
 }
 
 func (l *link) handle(e zk.Event) {
 	switch {
+	case e.Path == l.session.recordRoot():
+		l.session.indexFired()
 	case e.Type == zk.EventNodeDeleted || e.Type == zk.EventNodeDataChanged:
 		l.session.watchFired(e.Path, e.Type == zk.EventNodeDeleted)
 	case e.Type != zk.EventSession || l.ctx.Err() != nil:
@@ -125,12 +127,5 @@ func (l *link) handle(e zk.Event) {
 	case e.State == zk.StateExpired:
 		l.stop()
 		l.session.expired()
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

@@ -1,6 +1,7 @@
 package zklock
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -22,7 +23,7 @@ func TestHolderOutlivesAServerThatRefusesAndThenForgetsAConnection(t *testing.T)
 	relayed := make(chan net.Conn, 16)
 	relays.Go(func() {
 		for n := 0; ; n++ {
-			client, err := front.Accept()
+			client, size, err := acceptSession(front)
 			switch {
 			case err != nil:
 				return
@@ -32,7 +33,7 @@ func TestHolderOutlivesAServerThatRefusesAndThenForgetsAConnection(t *testing.T)
 				relays.Go(func() { _, _ = io.Copy(io.Discard, client); _ = client.Close() })
 			default:
 				if upstream, err := new(net.Dialer).Dial("tcp", server.Addr()); err == nil {
-					relays.Go(func() { _, _ = io.Copy(upstream, client); _ = upstream.Close() })
+					relays.Go(func() { _, _ = io.Copy(upstream, io.MultiReader(bytes.NewReader(size), client)); _ = upstream.Close() })
 					relays.Go(func() { _, _ = io.Copy(client, upstream); _ = client.Close() })
 					relayed <- client
 				}
@@ -45,4 +46,20 @@ func TestHolderOutlivesAServerThatRefusesAndThenForgetsAConnection(t *testing.T)
 	receive(t, "a new connection", relayed)
 	must(t, lock.Context().Err())
 	must(t, lock.Release())
+}
+
+// acceptSession returns the next connection that is not for a report, and the bytes
+// that it took to tell.
+func acceptSession(front net.Listener) (net.Conn, []byte, error) {
+	for {
+		client, err := front.Accept()
+		if err != nil {
+			return nil, nil, err
+		}
+		head := make([]byte, 4)
+		if _, err := io.ReadFull(client, head); err == nil && string(head) != "srvr" {
+			return client, head, nil
+		}
+		_ = client.Close()
+	}
 }

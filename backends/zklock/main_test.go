@@ -89,12 +89,19 @@ func (s site) client() *zk.Conn {
 func (s site) plant(conn *zk.Conn, lock, name string, flags int32) string {
 	s.t.Helper()
 	parent, acl := s.root+"/"+lock, zk.WorldACL(zk.PermAll)
-	if _, err := conn.Create(parent, nil, zk.FlagPersistent, acl); !errors.Is(err, zk.ErrNodeExists) {
-		must(s.t, err)
-	}
+	s.makeNodes(conn, s.root, parent)
 	path, err := conn.Create(parent+"/"+name, []byte("10.0.0.1"), flags, acl)
 	must(s.t, err)
 	return path
+}
+
+// makeNodes makes persistent nodes that anyone may change, unless they exist.
+func (s site) makeNodes(conn *zk.Conn, paths ...string) {
+	s.t.Helper()
+	for _, path := range paths {
+		_, err := conn.Create(path, nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll))
+		must(s.t, ignore(err, zk.ErrNodeExists))
+	}
 }
 
 func children(t testing.TB, conn *zk.Conn, path string) []child {
@@ -115,15 +122,6 @@ func wantError(t testing.TB, err error, text string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got error %v, want one that says %q", err, text)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never happened: " + what)
-		}
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/storeurl"
 	"github.com/distlock/distlock/internal/testserver"
 	"github.com/distlock/distlock/internal/testserver/proxy"
@@ -46,7 +48,82 @@ func TestOpenSaysWhyNoServerAnswers(t *testing.T) {
 	}
 	web.Start()
 	defer web.Close()
-	wantError(t, openError(t, "zk://"+web.Listener.Addr().String()), "not ZooKeeper's")
+	wantError(t, openError(t, "zk://"+web.Listener.Addr().String()), "not ZooKeeper's client port")
+}
+
+func TestOpenSuspectsAPortThatWaitsForAnotherProtocol(t *testing.T) {
+	t.Parallel()
+	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	defer silent.Close()
+	wantError(t, openError(t, "zk://"+silent.Addr().String()+"?ttl=1s"), "not ZooKeeper's client port")
+}
+
+func TestOpenSuspectsMaxClientCnxns(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewZooKeeper(t, testserver.Config("maxClientCnxns=2"))
+	for range 2 {
+		_, _, err := site{t: t, server: server}.client().Exists("/")
+		must(t, err)
+	}
+	wantError(t, openError(t, server.URL()), "maxClientCnxns")
+}
+
+func TestOpenSaysThatAQuorumIsMissing(t *testing.T) {
+	t.Parallel()
+	ensemble := testserver.NewEnsemble(t, testserver.Config("syncLimit=10"))
+	ensemble.Nodes[1].Kill()
+	ensemble.Nodes[2].Kill()
+	eventually.True(t, "the last server stops serving", func() bool {
+		_, err := ensemble.Nodes[0].Mode()
+		return err != nil
+	})
+	wantError(t, openError(t, ensemble.Nodes[0].URL()), "no quorum")
+}
+
+func TestLookingWritesNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	conn := s.client()
+	s.makeNodes(conn, s.root)
+	for _, root := range []string{s.root, s.root + "/typo/deeper"} {
+		b := open(t, s.server.URLAt(root))
+		status, err := b.Status(t.Context(), "job")
+		must(t, err)
+		locks, err := b.List(t.Context(), "")
+		must(t, err)
+		must(t, b.Break(t.Context(), "job"))
+		must(t, b.Close())
+		// The count of changes to the children would show even a node that came and went.
+		if _, stat, err := conn.Get(s.root); err != nil || stat.Cversion != 0 || len(locks)+len(status.Holders) > 0 {
+			t.Errorf("looking at %s gave %+v and %q, and left %+v, %v", root, status, locks, stat, err)
+		}
+	}
+}
+
+func TestRightsOnTheRootAloneAreEnough(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	admin, shop := s.client(), zk.DigestACL(zk.PermAll, "shop", "hunter2")
+	must(t, admin.AddAuth("digest", []byte("admin:secret")))
+	url := func(root string) string { return "zk://shop:hunter2@" + s.server.Addr() + s.root + root }
+	_, err := admin.Multi(
+		&zk.CreateRequest{Path: s.root, Acl: zk.AuthACL(zk.PermAll)},
+		&zk.CreateRequest{Path: s.root + "/shop", Acl: shop},
+		&zk.CreateRequest{Path: s.root + "/no-delete", Acl: zk.WorldACL(zk.PermAll &^ zk.PermDelete)})
+	must(t, err)
+	for _, root := range []string{"/shop", "/shop/not/yet"} {
+		b := open(t, url(root))
+		keep(t, b, "job", 1, time.Hour)
+		if locks, err := b.List(t.Context(), ""); err != nil || len(locks) != 1 {
+			t.Errorf("List gives %q, %v", locks, err)
+		}
+	}
+	for _, root := range []string{"", "/other", "/other/deeper", "/no-delete"} {
+		if err := openError(t, url(root)); !errors.Is(err, driver.ErrRefused) {
+			t.Errorf("for %q got %v, want a refusal", root, err)
+		}
+	}
 }
 
 func TestOpenOnASilentServerEnds(t *testing.T) {
@@ -95,9 +172,9 @@ func TestDigestKeepsStrangersOut(t *testing.T) {
 	}
 
 	link.Cut()
-	eventually(t, "the connection breaks", func() bool { return !b.isUp() })
+	eventually.True(t, "the connection breaks", func() bool { return !b.isUp() })
 	link.Heal()
-	eventually(t, "it comes back", b.isUp)
+	eventually.True(t, "it comes back", b.isUp)
 	holder.release()
 }
 
@@ -110,8 +187,9 @@ func TestTLS(t *testing.T) {
 	holder.release()
 	next.expect("granted")
 
-	wantError(t, openError(t, "zks://"+server.Addr()), "certificate")
-	wantError(t, openError(t, "zk://"+server.Addr()), "zks://")
-	wantError(t, openError(t, "zks://"+server.PlainAddr()), "TLS")
+	wantError(t, openError(t, "zks://"+server.Addr()), "certificate is not trusted")
+	wantError(t, openError(t, "zks://"+server.Addr()+"?tls_ca="+server.Certs().CAFile), "client certificate")
+	wantError(t, openError(t, "zk://"+server.Addr()), "use zks://")
+	wantError(t, openError(t, "zks://"+server.PlainAddr()), "use zk://")
 	wantError(t, openError(t, server.URL(), TLS(new(tls.Config))), "not both")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/distlock/distlock/backends/driver"
 )
@@ -22,10 +23,12 @@ type queue struct {
 	*backlog         // nil while there is nothing to do, which is most of a long hold
 	blocked  *ticket // the head, if its blockers are known to exist and are watched
 
-	tickets  int32
-	epoch    uint32 // counts calls of settle
-	listedAt uint32 // the epoch of the last listing
-	parent   parentState
+	tickets      int32
+	epoch        uint32 // counts calls of settle
+	listedAt     uint32 // the epoch of the last listing
+	parent       parentState
+	records      recordsState
+	hasRecordDir bool // a guess
 
 	calm    census // when the lock was last seen to have only readers
 	crowded bool   // so readers are counted
@@ -79,6 +82,9 @@ func (s *session) queueAt(path string) *queue {
 	return q
 }
 
+// name returns the lock's name, escaped.
+func (q *queue) name() string { return q.path[len(q.root)+1:] }
+
 // settle follows any change: it grants what it can, and starts the next step.
 func (q *queue) settle() {
 	defer func() { q.epoch++ }()
@@ -95,7 +101,7 @@ func (q *queue) settle() {
 		return
 	}
 	r := q.planRead(head)
-	if head == nil || head == q.blocked || q.justListed() {
+	if head == nil || head == q.blocked || q.justListed() && !q.line.admits(head) {
 		q.answerWaiting()
 	}
 	if len(q.writes) > 0 && (!q.wroteLast || !r.needed() && len(q.toWatch) == 0) {
@@ -111,6 +117,14 @@ func (q *queue) grantAll() *ticket {
 	for {
 		head := q.line.head()
 		if head == nil || !head.placed || !q.line.admits(head) {
+			return head
+		}
+		if !q.knowsRecords() {
+			head.watch() // so that it can be granted as soon as they are read
+			return head
+		}
+		if head.MinHold > 0 && !head.recordNeeds(recordStored) {
+			head.storeRecord(time.Time{})
 			return head
 		}
 		if !head.watched && head.seenAt != q.epoch {
@@ -154,6 +168,7 @@ func (q *queue) unlink(n *node) {
 			q.blocked = nil
 		}
 		q.line.remove(n)
+		q.records = recordsUnknown
 	}
 }
 
@@ -212,6 +227,7 @@ func (c child) rank() int32 {
 // relist replaces the line with a listing. A child of another recipe ends the
 // tickets that wait behind it.
 func (q *queue) relist(children []child) {
+	q.forgetRecords()
 	own := q.line.empty()
 	q.blocked, q.stale, q.listedAt = nil, false, q.epoch
 	var obstacle error
@@ -254,6 +270,7 @@ func (q *queue) obstacle(c child) error {
 // since the next caller would have to make it again, and then deletes it: the
 // server reaps containers too, but by default only 10,000 a minute.
 func (q *queue) rest() {
+	q.forgetRecords()
 	q.line.empty()
 	*q.backlog, q.blocked = backlog{}, nil
 	q.sweeping = q.sweeping || q.draining || q.exhausted

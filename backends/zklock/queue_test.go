@@ -11,6 +11,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -205,7 +206,7 @@ func TestSinceIsWhenTheWaitEnded(t *testing.T) {
 	time.Sleep(10 * notableWait)
 	first.release()
 	second.expect("granted")
-	eventually(t, "Since leaves out the wait", func() bool {
+	eventually.True(t, "Since leaves out the wait", func() bool {
 		status, err := b.Status(t.Context(), "job")
 		return err == nil && status.Holders[0].Since.After(queued.Add(notableWait))
 	})
@@ -220,12 +221,12 @@ func TestTriesOnAHeldLockShareOneWatch(t *testing.T) {
 	b.Claim(&try.Ticket)
 	try.expect("waiting")
 	try.release()
-	eventually(t, "a try leaves nothing", func() bool { return b.entries() == 0 })
+	eventually.True(t, "a try leaves nothing", func() bool { return b.entries() == 0 })
 
 	quitter := wait(t, b, "job", 1)
 	quitter.stillWaits()
 	quitter.release()
-	eventually(t, "only the watch is left", func() bool { return b.entries() == 1 })
+	eventually.True(t, "only the watch is left", func() bool { return b.entries() == 1 })
 	heir := wait(t, b, "job", 1)
 	holder.release()
 	heir.expect("granted")
@@ -243,6 +244,7 @@ func TestIdleLocksLeaveNothing(t *testing.T) {
 		must(t, err)
 		return [2]int{nodes, watches}
 	}
+	s.makeNodes(s.client(), s.root)
 	before := count()
 
 	var probes []*probe
@@ -259,15 +261,16 @@ func TestIdleLocksLeaveNothing(t *testing.T) {
 	for _, p := range probes {
 		a.Release(&p.Ticket, 0)
 	}
-	eventually(t, "the first Backend forgets", func() bool { return a.entries() == 0 })
+	eventually.True(t, "the first Backend forgets", func() bool { return a.entries() == 0 })
 	for _, p := range heirs {
 		p.expect("granted")
 		p.release()
 	}
-	eventually(t, "all is as before", func() bool { return count() == before && b.entries() == 0 })
+	eventually.True(t, "all is as before", func() bool { return count() == before && b.entries() == 0 })
 
 	holder, waiter := hold(t, a, "open", 1), wait(t, a, "open", 1)
 	must(t, a.Close())
+	before[1]-- // its watch on the records
 	holder.expectError("lost", driver.ErrClosed)
 	waiter.expectError("failed", driver.ErrClosed)
 	if after := count(); after != before {
@@ -279,6 +282,7 @@ func TestOnlyParentsThatDistlockMadeAreChangedOrDeleted(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	b, conn := s.open(), s.client()
+	s.makeNodes(conn, s.root)
 	_, err := conn.Create(s.root+"/config", []byte("precious"), zk.FlagPersistent, zk.WorldACL(zk.PermAll))
 	must(t, err)
 	var readers []*probe
@@ -288,7 +292,7 @@ func TestOnlyParentsThatDistlockMadeAreChangedOrDeleted(t *testing.T) {
 	for _, p := range readers {
 		p.release()
 	}
-	eventually(t, "the Backend forgets", func() bool { return b.entries() == 0 })
+	eventually.True(t, "the Backend forgets", func() bool { return b.entries() == 0 })
 	if data, _, err := conn.Get(s.root + "/config"); string(data) != "precious" {
 		t.Fatalf("the node has %q, %v", data, err)
 	}
@@ -307,7 +311,7 @@ func TestTokensRiseThoughParentAndRootAreDeleted(t *testing.T) {
 		}
 		last = g.Token + int64(g.SpareTokens)
 		p.release()
-		must(t, unlessMissing(conn.Delete(s.root+"/job", -1)))
+		must(t, ignore(conn.Delete(s.root+"/job", -1), zk.ErrNoNode))
 		must(t, conn.Delete(s.root, -1))
 	}
 }
@@ -316,6 +320,7 @@ func TestOneRejectedWriteDoesNotFailItsBatch(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	b, conn := s.open(), s.client()
+	s.makeNodes(conn, s.root)
 	for i := range 90 {
 		if perms := []int32{0, zk.PermAll, zk.PermRead}[i%3]; perms != 0 {
 			_, err := conn.Create(fmt.Sprint(s.root, "/", i), nil, zk.FlagPersistent, zk.WorldACL(perms))
@@ -359,7 +364,7 @@ func TestNoSessionGrowsTooLargeForTheServerToEnd(t *testing.T) {
 	}
 	late.expect("granted")
 	late.release()
-	eventually(t, "the extra sessions end", func() bool {
+	eventually.True(t, "the extra sessions end", func() bool {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		return len(b.sessions) == 1
@@ -375,7 +380,7 @@ func TestSpentSequenceNumbersFailClosedAndStartAgain(t *testing.T) {
 	first.release()
 	second.expect("granted")
 	second.release()
-	eventually(t, "the parent is deleted", func() bool { return b.entries() == 0 })
+	eventually.True(t, "the parent is deleted", func() bool { return b.entries() == 0 })
 	hold(t, b, "hot", 1)
 
 	s.plant(conn, "wrapped", curatorID+"lock--2147483648", zk.FlagEphemeral)

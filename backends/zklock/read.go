@@ -19,15 +19,17 @@ const (
 
 // read is a step that looks at the server for one queue.
 type read struct {
-	queue  *queue
-	sync   bool // first catch up with the leader
-	list   bool
-	parent bool // see whether the parent is ours and empty
-	looks  []look
-	pings  []*ticket
+	queue   *queue
+	sync    bool // first catch up with the leader
+	list    bool
+	parent  bool // see whether the parent is ours and empty
+	records bool
+	looks   []look
+	pings   []*ticket
 
 	err       error // of the sync, the listing or the parent
 	children  []child
+	found     []record
 	sweepable bool
 }
 
@@ -41,12 +43,16 @@ type look struct {
 	version int32
 }
 
-func (r *read) needed() bool { return r.sync || r.list || r.parent || len(r.looks) > 0 }
+func (r *read) needed() bool { return r.sync || r.list || r.parent || r.records || len(r.looks) > 0 }
 
 // planRead returns what the head needs in order to be granted or woken.
 func (q *queue) planRead(head *ticket) read {
 	r := read{sync: len(q.pings)+len(q.unsure) > 0, list: len(q.unsure) > 0 || head != nil && !head.placed}
-	if r.list || head == nil || head == q.blocked || q.line.admits(head) {
+	if r.list || head == nil || head == q.blocked {
+		return r
+	}
+	if q.line.admits(head) {
+		r.records = q.records != recordsKnown
 		return r
 	}
 	unwatched := slices.DeleteFunc(q.line.blockers(head), q.isWatched)
@@ -96,6 +102,9 @@ func (q *queue) startRead(r read) {
 	}
 	switch {
 	case r.needed():
+		if r.records {
+			q.records = recordsRequested
+		}
 		step := r
 		step.queue, step.pings, q.pings = q, q.pings, nil
 		q.busy, q.wroteLast = true, false
@@ -133,6 +142,9 @@ func (r *read) askParent(conn *zk.Conn) (err error) {
 	}
 	if r.list && err == nil {
 		r.children, err = listChildren(conn, r.queue.path)
+	}
+	if r.records && err == nil {
+		r.found, err = readRecords(conn, r.queue.recordDir(r.queue.name()))
 	}
 	if r.parent {
 		data, stat, err := conn.Get(r.queue.path)
@@ -175,6 +187,8 @@ func (r *read) apply() {
 	case r.list:
 		q.findUnsure(r.children)
 		q.relist(r.children)
+	case r.records && q.records == recordsRequested:
+		q.takeRecords(r.found)
 	case r.sweepable:
 		q.parent = parentOurs
 	case r.parent && q.tickets == 0:

@@ -59,7 +59,8 @@ func (w *write) admitReaders() {
 	q := w.queue
 	if w.children != nil {
 		q.crowded = w.crowded
-		if !slices.ContainsFunc(w.children, func(c child) bool { return c.kind != mutexChild || c.limit != driver.Unlimited }) {
+		others := slices.ContainsFunc(w.children, func(c child) bool { return c.kind != mutexChild || c.limit != driver.Unlimited })
+		if !others && q.knowsRecords() && q.line.len() == len(w.children) {
 			q.calm = w.census
 		}
 	}
@@ -67,7 +68,7 @@ func (w *write) admitReaders() {
 		return
 	}
 	for _, o := range w.ops {
-		if o.change == createNode && o.ticket.isWaiting() {
+		if o.change == createNode && o.ticket.isWaiting() && o.ticket.MinHold == 0 {
 			o.ticket.grant()
 		}
 	}

@@ -51,10 +51,26 @@ func within[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	}
 }
 
+// ignore returns err, unless it is one of the harmless errors.
+func ignore(err error, harmless ...error) error {
+	if isAny(err, harmless...) {
+		return nil
+	}
+	return err
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+// firstRejected returns the index of the operation that failed a Multi, or -1.
+func firstRejected(results []zk.MultiResponse) int {
+	return slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil })
+}
+
 // isRefusal reports whether to try again would be of no use.
 func isRefusal(err error) bool {
-	refusals := []error{zk.ErrNoAuth, zk.ErrInvalidACL, zk.ErrNoChildrenForEphemerals, zk.ErrBadArguments}
-	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
+	return isAny(err, zk.ErrNoAuth, zk.ErrInvalidACL, zk.ErrNoChildrenForEphemerals, zk.ErrBadArguments)
 }
 
 // explain marks a refusal as such, and names its likely cause.

@@ -3,41 +3,54 @@ package zklock
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"path"
 
 	"github.com/go-zookeeper/zk"
 )
 
-// makeRoot creates what is missing of the root's path.
-func (s *session) makeRoot() error {
-	for i, c := range s.root + "/" {
-		if c != '/' || i == 0 {
-			continue
+// makePath creates a persistent node and what is missing above it. It works
+// upwards, so that it needs no right on any node above the first that exists.
+func (s *session) makePath(node string, acl []zk.ACL) error {
+	_, err := s.conn.Create(node, nil, zk.FlagPersistent, acl)
+	if errors.Is(err, zk.ErrNoNode) {
+		if err = s.makePath(path.Dir(node), s.acl); err == nil {
+			_, err = s.conn.Create(node, nil, zk.FlagPersistent, acl)
 		}
-		// To create a node that exists needs a permission that we may not have.
-		exists, _, err := s.conn.Exists(s.root[:i])
-		if err == nil && !exists {
-			_, err = s.conn.Create(s.root[:i], nil, zk.FlagPersistent, s.acl)
-		}
-		if err != nil && !errors.Is(err, zk.ErrNodeExists) {
-			return err
-		}
+	}
+	return ignore(err, zk.ErrNodeExists)
+}
+
+// probePath returns a path under the root that no node has.
+func (s *session) probePath() string {
+	return fmt.Sprintf("%s/%%probe-%016x", s.root, rand.Uint64())
+}
+
+// checkRights finds out whether we may make and delete nodes under the root, or
+// else make the root. The server accepts any digest password, so only this shows
+// a wrong one.
+func (s *session) checkRights() error {
+	node := s.probePath()
+	err := s.rehearse(
+		&zk.CreateRequest{Path: node, Acl: s.acl, Flags: zk.FlagEphemeral},
+		&zk.DeleteRequest{Path: node, Version: -1})
+	for errors.Is(err, zk.ErrNoNode) {
+		node = path.Dir(node)
+		err = ignore(s.rehearse(&zk.CreateRequest{Path: node, Acl: s.acl}), zk.ErrNodeExists)
+	}
+	if err != nil {
+		return explain(fmt.Errorf("creating a node under %q: %w", path.Dir(node), err))
 	}
 	return nil
 }
 
-// checkRoot makes and deletes a node under the root. The server accepts any digest
-// password, so only this shows a wrong one.
-func (s *session) checkRoot() error {
-	err := s.makeRoot()
-	if err == nil {
-		probe := fmt.Sprintf("%s/probe-%016x", s.root, rand.Uint64())
-		_, err = s.conn.Multi(
-			&zk.CreateRequest{Path: probe, Acl: s.acl, Flags: zk.FlagEphemeral},
-			&zk.DeleteRequest{Path: probe, Version: -1})
+// rehearse returns the error that requests would get, and changes nothing: it
+// ends their Multi with a check that cannot pass.
+func (s *session) rehearse(requests ...any) error {
+	results, err := s.conn.Multi(append(requests, &zk.CheckVersionRequest{Path: "/", Version: math.MaxInt32})...)
+	if firstRejected(results) == len(requests) {
+		return nil
 	}
-	if err != nil {
-		return explain(fmt.Errorf("creating a node under %q: %w", s.rootPath(), err))
-	}
-	return nil
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -13,6 +14,7 @@ import (
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/batch"
 	"github.com/distlock/distlock/internal/list"
+	"github.com/distlock/distlock/internal/wake"
 )
 
 const (
@@ -59,6 +61,11 @@ type session struct {
 	// taken back, so an entry may outlive its queue and serve the next.
 	watches map[string]*node
 	chores
+
+	zxid  atomic.Int64 // the highest that a server has shown us
+	clock serverClock
+	age   age
+	index index
 }
 
 func (b *Backend) newSession() *session {
@@ -67,6 +74,8 @@ func (b *Backend) newSession() *session {
 		greeted: make(chan struct{}, 1), started: make(chan struct{}), done: make(chan struct{}),
 		born: time.Now(), heard: time.Now(),
 		queues: map[string]*queue{}, watches: map[string]*node{},
+		chores: chores{expiries: map[*queue]time.Time{}},
+		index:  index{wake: make(chan struct{}, 1)},
 	}
 	s.writer = batch.New(batch.Limits{Size: 512, InFlight: 3, Overlap: 32}, s.sendWrites)
 	s.reader = batch.New(batch.Limits{Size: maxPipelined, InFlight: 2, Overlap: 1}, s.sendReads)
@@ -74,14 +83,18 @@ func (b *Backend) newSession() *session {
 	s.conn, disconnect = connect(s)
 	b.sessions[s] = struct{}{}
 	b.running.Go(func() {
-		var heartbeats sync.WaitGroup
-		heartbeats.Go(s.heartbeatLoop)
+		ctx, cancel := context.WithCancel(context.Background())
+		var loops sync.WaitGroup
+		loops.Go(s.heartbeatLoop)
+		loops.Go(s.indexLoop)
+		loops.Go(func() { s.lookoutLoop(ctx) })
 		s.choreLoop()
+		cancel()
 		s.mu.Lock()
 		connected := s.socket != nil
 		s.unlock()
 		disconnect(connected)
-		heartbeats.Wait()
+		loops.Wait()
 		s.writer.Close()
 		s.reader.Close()
 	})
@@ -131,10 +144,10 @@ func (s *session) connected(k *socket) {
 	}
 	s.socket, s.negotiated = k, k.timeout
 	s.contacts = contacts{{sent: k.dialed, reported: k.dialed}}
-	if len(s.watches) > 0 {
+	if len(s.watches) > 0 || s.index.watched {
 		k.awaitWatches()
 	}
-	signal(s.greeted)
+	wake.Signal(s.greeted)
 }
 
 // resume takes up the work that waited for the session to be up.
@@ -146,6 +159,7 @@ func (s *session) resume() {
 		s.later(func() { s.logger.Info("distlock: connected to ZooKeeper") })
 	}
 	s.up, s.fault, s.failures = true, nil, 0
+	wake.Signal(s.index.wake)
 	s.markStarted()
 	for _, q := range s.queues {
 		q.settle()
@@ -158,6 +172,7 @@ func (s *session) disconnected(why error) {
 	defer s.unlock()
 	wasUp, first := s.up, s.fault == nil
 	s.socket, s.up, s.fault = nil, false, why
+	s.index.outdate()
 	if s.failures++; s.failures >= startRounds*len(s.hosts) {
 		s.markStarted()
 	}
@@ -179,6 +194,9 @@ func (s *session) expired() {
 	s.mu.Lock()
 	defer s.unlock()
 	s.socket = nil
+	if time.Since(s.heard) < s.lease.TTL/2 { // too soon for a server that remembers us
+		s.endForgotten()
+	}
 	s.end(errExpired)
 }
 
@@ -191,21 +209,27 @@ func (s *session) checkSilence() {
 }
 
 // drain tells every ticket that the Backend has closed, and only then deletes
-// their nodes and parents. Ending the session would leave the parents.
-func (s *session) drain(grace time.Duration) {
+// their nodes and parents. Ending the session would leave the parents. A running
+// holder's node stays until it lets go, or for stopGrace.
+func (s *session) drain() {
 	for t := range s.tickets.All() {
 		t.dismiss(driver.ErrClosed)
 	}
 	s.later(func() {
 		s.mu.Lock()
 		defer s.unlock()
-		if !s.up || grace == 0 || len(s.queues) == 0 {
-			s.end(driver.ErrClosed)
-			return
-		}
-		s.draining, s.drainBy = true, time.Now().Add(grace)
+		s.draining, s.drainBy = true, time.Now().Add(closeGrace)
 		for t := range s.tickets.All() {
-			t.leave()
+			if t.isRunning() {
+				s.drainBy = time.Now().Add(stopGrace + closeGrace)
+				t.leaveAfter(stopGrace)
+			} else {
+				t.leave()
+			}
+		}
+		// Without a socket the server cannot be told, and the nodes stay for the timeout.
+		if s.socket == nil || len(s.queues) == 0 {
+			s.end(driver.ErrClosed)
 		}
 		for _, q := range s.queues {
 			q.settle()

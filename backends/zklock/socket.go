@@ -2,7 +2,6 @@ package zklock
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -10,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -17,7 +17,7 @@ import (
 
 var (
 	errSilent       = errors.New("the server does not answer")
-	errNotZooKeeper = errors.New("the answer is not ZooKeeper's: check the port, and whether it needs zks://")
+	errNotZooKeeper = errors.New("the answer is not ZooKeeper's")
 )
 
 // socket is one connection to one server.
@@ -31,30 +31,19 @@ type socket struct {
 
 	greeting *time.Timer   // drops a socket that the server never greets
 	timeout  time.Duration // of the session, as the greeting gave it
+	unread   int           // bytes of the packet that the Conn is reading
+	zxid     *atomic.Int64
 
 	mu      sync.Mutex
 	holding *time.Timer // set while requests are held back
 	held    []byte
 }
 
-func (k *socket) open(network string, config *tls.Config) error {
-	raw, err := new(net.Dialer).DialContext(k.ctx, network, k.address)
-	if err != nil {
-		return err
+func (k *socket) open(config *tls.Config) (err error) {
+	if k.Conn, err = dial(k.ctx, k.address, config); err == nil {
+		k.in = bufio.NewReader(k.Conn)
 	}
-	context.AfterFunc(k.ctx, func() { _ = raw.Close() })
-	k.Conn = raw
-	if config = config.Clone(); config != nil {
-		host, _, _ := net.SplitHostPort(k.address)
-		config.ServerName = cmp.Or(config.ServerName, host)
-		secure := tls.Client(raw, config)
-		if err := secure.Handshake(); err != nil {
-			return fmt.Errorf("the TLS handshake failed: %w", err)
-		}
-		k.Conn = secure
-	}
-	k.in = bufio.NewReader(k.Conn)
-	return nil
+	return err
 }
 
 func (k *socket) Read(p []byte) (n int, err error) {
@@ -64,10 +53,29 @@ func (k *socket) Read(p []byte) (n int, err error) {
 			return 0, err
 		}
 	}
-	if n, err = k.in.Read(p); err != nil {
+	if k.unread == 0 {
+		err = k.peekReply()
+	}
+	if err == nil {
+		n, err = k.in.Read(p[:min(len(p), k.unread)])
+		k.unread -= n
+	}
+	if err != nil {
 		k.drop(fmt.Errorf("the connection broke: %w", err))
 	}
 	return n, err
+}
+
+// peekReply learns the server's zxid, for which the Conn has no getter either.
+func (k *socket) peekReply() error {
+	const zxidAt, zxidEnd = 8, 16
+	head, err := k.in.Peek(zxidEnd)
+	if err != nil {
+		return err
+	}
+	k.unread = 4 + int(binary.BigEndian.Uint32(head))
+	k.zxid.Store(max(k.zxid.Load(), int64(binary.BigEndian.Uint64(head[zxidAt:]))))
+	return nil
 }
 
 // peekGreeting learns the negotiated timeout, for which the Conn has no getter.
@@ -83,9 +91,10 @@ func (k *socket) peekGreeting() error {
 		head, err = k.in.Peek(4 + int(size))
 	}
 	if err != nil {
-		return fmt.Errorf("the server gave no session (it may lack a quorum, be full, or need zks:// or a client certificate): %w", err)
+		return fmt.Errorf("the server gave no session: %w", err)
 	}
 	k.greeting.Stop()
+	k.unread = len(head)
 	k.timeout = time.Duration(max(binary.BigEndian.Uint32(head[timeoutAt:]), 1)) * time.Millisecond
 	return nil
 }

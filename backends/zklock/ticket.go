@@ -23,6 +23,7 @@ type ticket struct {
 	*driver.Ticket
 	member list.Node[ticket] // in the session's tickets
 	keep   *time.Timer
+	record *ownRecord // nil unless HoldAtLeast needs one
 
 	// waited is how long it took from the node's creation to the grant. Until the
 	// grant it holds minus the time of the creation, counted from the session's.
@@ -124,6 +125,10 @@ func (b *Backend) Release(dt *driver.Ticket, keep time.Duration) {
 	t, _ := dt.State.(*ticket)
 	switch {
 	case b.closed:
+		if t != nil && t.isRunning() { // Close is waiting for this
+			t.leave()
+			t.queue.settle()
+		}
 		b.later(func() { dt.Listener.Released(driver.ErrClosed) })
 	case t == nil:
 		b.later(func() { dt.Listener.Released(nil) })
@@ -145,19 +150,27 @@ func (t *ticket) release(keep time.Duration) {
 		t.answerRelease(nil)
 	case t.keep == nil:
 		t.wanted.Kept, t.wanted.Followers = true, 0
-		t.write()
-		t.keep = time.AfterFunc(keep, func() {
-			q.mu.Lock()
-			defer q.unlock()
-			t.leave()
-			q.settle()
-		})
+		t.storeRecord(time.Now().Add(keep))
+		t.leaveAfter(keep)
 	}
 	if q.fault != nil {
 		t.answerRelease(q.fault)
 	}
 	q.settle()
 }
+
+func (t *ticket) leaveAfter(d time.Duration) {
+	q := t.queue
+	t.keep = time.AfterFunc(d, func() {
+		q.mu.Lock()
+		defer q.unlock()
+		t.leave()
+		q.settle()
+	})
+}
+
+// isRunning reports whether the ticket holds the lock for work that may still run.
+func (t *ticket) isRunning() bool { return t.stage == granted && !t.leaving && !t.wanted.Kept }
 
 func (t *ticket) answerRelease(err error) {
 	if t.releasing {
@@ -250,6 +263,9 @@ func (t *ticket) markBroken() {
 }
 
 func (t *ticket) leave() {
+	if t.record != nil && (t.stage != granted || !t.queue.closed) {
+		t.record.need = recordToDelete
+	}
 	if t.leaving = true; t.stage == unsent {
 		t.forget()
 	}

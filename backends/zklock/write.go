@@ -38,6 +38,10 @@ const (
 	countReader
 	createParent
 	deleteParent
+	createRecordDir
+	createRecord
+	updateRecord
+	deleteRecord
 )
 
 func (t *ticket) change() change {
@@ -48,7 +52,7 @@ func (t *ticket) change() change {
 		return noChange
 	case t.leaving:
 		return deleteNode
-	case t.wanted != t.stored && !t.broken:
+	case (t.wanted != t.stored || t.recordNeeds(recordToStore)) && !t.broken:
 		return updateNode
 	}
 	return noChange
@@ -64,8 +68,12 @@ type write struct {
 	// gets the next number, the line is complete without a listing.
 	anchor *ticket
 
-	list     bool // a listing is sure to be needed, so it is fetched at once
-	children []child
+	list      bool // a listing is sure to be needed, so it is fetched at once
+	children  []child
+	changedAt int64 // the zxid of the last change to the children
+	// records are fetched beside the listing, and only if the index cannot rule them out.
+	records    []record
+	hasRecords bool
 	readerCount
 }
 
@@ -95,15 +103,17 @@ func (q *queue) planWrite() *write {
 		return w
 	}
 	var created []*ticket
-	for _, t := range take(&q.writes, min(maxChanges, maxMultiSize/3/(len(q.path)+opSize))) {
+	for _, t := range take(&q.writes, min(maxChanges, maxMultiSize/4/(len(q.path)+opSize))) {
 		t.toWrite = false
 		switch t.change() {
 		case createNode:
 			created = append(created, t)
 		case updateNode:
+			w.planRecord(t)
 			// The version keeps this from overwriting Break's mark.
 			w.add(updateNode, t, &zk.SetDataRequest{Path: t.path, Data: t.note(), Version: t.version})
 		case deleteNode:
+			w.planRecord(t)
 			w.add(deleteNode, t, &zk.DeleteRequest{Path: t.path, Version: -1})
 		default:
 		}
@@ -142,7 +152,7 @@ func (w *write) planCreates(tickets []*ticket) {
 func (t *ticket) note() []byte {
 	p := t.queue.process
 	offset := int32(t.token & (1<<tokenShift - 1))
-	return note{Host: p.Host, PID: p.PID, Offset: offset, remarks: t.wanted}.encode()
+	return encode(note{Host: p.Host, PID: p.PID, Offset: offset, remarks: t.wanted})
 }
 
 // committed takes in a write that the server has made at zxid.
@@ -152,6 +162,7 @@ func (w *write) committed(zxid int64) {
 		switch t := o.ticket; o.change {
 		case createParent:
 			q.parent, q.exhausted, q.crowded = parentOurs, false, false
+			q.forgetRecords()
 		case deleteParent:
 			q.parent = parentAbsent
 		case createNode:
@@ -161,14 +172,21 @@ func (w *write) committed(zxid int64) {
 			previous = t
 		case updateNode:
 			t.version++
+			t.seenAt = q.epoch
 			t.noted(o.remarks)
 		case deleteNode:
 			t.forget()
+		case createRecord, updateRecord:
+			t.recordWritten()
 		default:
 		}
 	}
 	if w.children != nil {
 		q.relist(w.children)
+	}
+	// A node that went while the records were being read may have left one unseen.
+	if w.hasRecords && (w.fresh || w.changedAt == zxid) {
+		q.takeRecords(w.records)
 	}
 	w.admitReaders()
 }
@@ -184,6 +202,9 @@ func (t *ticket) created(path string, zxid int64) {
 	if c.kind != mutexChild || c.sequence >= q.sequenceLimit {
 		q.exhausted = true
 		t.fail(errOverflow)
+	}
+	if err := q.checkSettled(); err != nil {
+		t.fail(err)
 	}
 	if zxid > math.MaxInt64>>tokenShift {
 		t.fail(errTokensSpent)
@@ -227,6 +248,8 @@ func (w *write) rejected(o op, err error) {
 		if q.parent = parentPresent; missing || q.tickets == 0 {
 			q.parent = parentAbsent // or in others' hands, which is no concern of an idle queue
 		}
+	case o.change >= createRecordDir:
+		t.recordRejected(o.change, err)
 	case o.change == countReader:
 		q.crowded = false
 	case o.change == createParent && errors.Is(err, zk.ErrNodeExists):
@@ -249,6 +272,8 @@ func (w *write) rejected(o op, err error) {
 	case errors.Is(err, zk.ErrBadVersion):
 		t.watched = false
 		t.watch()
+	case t.recordNeeds(recordToStore):
+		t.giveUpRecord(err)
 	default:
 		t.noted(o.remarks) // only Status is the worse for it
 	}

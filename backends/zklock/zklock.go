@@ -24,6 +24,8 @@ const (
 	// server ends a session with one transaction that names them all, and one over
 	// its 1 MB limit stops the ensemble and its restarts (ZOOKEEPER-4306).
 	sessionCapacity = 900 << 10
+	// stopGrace is how long Close waits for holders to let go, as after Break.
+	stopGrace = time.Second
 	// closeGrace is how long Close waits for its nodes to be deleted.
 	closeGrace = time.Second
 )
@@ -42,6 +44,8 @@ type Backend struct {
 	closed     bool
 	outbox     []func()
 	delivering bool
+	// recoveryEnd is when grants may go on after the server was seen to forget.
+	recoveryEnd time.Time
 }
 
 var _ driver.Backend = (*Backend)(nil)
@@ -52,12 +56,13 @@ type Option func(*config)
 // TLS makes every connection use the given configuration, whatever the URL's
 // scheme; nil is the default one. It cannot be combined with the URL's tls_ parameters.
 func TLS(tlsConfig *tls.Config) Option {
-	return func(c *config) { c.tls = cmp.Or(tlsConfig.Clone(), new(tls.Config)) }
+	return func(c *config) { c.tls = cmp.Or(tlsConfig.Clone(), new(tls.Config)).Clone }
 }
 
 // Open connects to the servers that url names, as in
 // zk://user:password@host1:2181,host2:2181/root?ttl=10s, or zks:// for TLS. It
-// creates the root node if need be, and checks that locks can be made under it.
+// checks that locks can be made under the root node, and writes nothing. It waits
+// up to 2 s for a server that may have only just started.
 // ctx bounds only the opening. If url itself is wrong, the error matches
 // backends.ErrBadURL. A nil logger means [slog.Default].
 func Open(ctx context.Context, url string, logger *slog.Logger, opts ...Option) (*Backend, error) {
@@ -76,25 +81,40 @@ func Open(ctx context.Context, url string, logger *slog.Logger, opts ...Option) 
 	b.current = s
 	b.unlock()
 
-	if err = s.awaitStart(ctx); err == nil {
-		_, err = within(ctx, func() (struct{}, error) { return struct{}{}, s.checkRoot() })
-	}
-	if err != nil {
-		b.shutDown(0)
+	if err := s.checkServer(ctx); err != nil {
+		b.shutDown()
 		return nil, fmt.Errorf("distlock: cannot open ZooKeeper: %w", err)
 	}
 	return b, nil
 }
 
-// Close implements [driver.Backend]. It ends the sessions, and with them any lock
-// that HoldAtLeast is keeping.
+func (s *session) checkServer(ctx context.Context) error {
+	if err := s.awaitStart(ctx); err != nil {
+		return diagnose(ctx, err, s.tls())
+	}
+	if _, err := within(ctx, func() (struct{}, error) { return struct{}{}, s.checkRights() }); err != nil {
+		return err
+	}
+	return s.awaitSettled(ctx)
+}
+
+// Traits implements [driver.Describer]. The Lease is the session timeout that the
+// server gave.
+func (b *Backend) Traits() driver.Traits {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return driver.Traits{Sessions: true, Lease: cmp.Or(b.current.negotiated, b.ttl)}
+}
+
+// Close implements [driver.Backend]. Holders are told, and have up to a second to
+// let go before their locks are freed. Locks that HoldAtLeast keeps stay kept.
 func (b *Backend) Close() error {
-	b.shutDown(closeGrace)
+	b.shutDown()
 	b.running.Wait()
 	return nil
 }
 
-func (b *Backend) shutDown(grace time.Duration) {
+func (b *Backend) shutDown() {
 	b.mu.Lock()
 	defer b.unlock()
 	if b.closed {
@@ -102,7 +122,7 @@ func (b *Backend) shutDown(grace time.Duration) {
 	}
 	b.closed = true
 	for s := range b.sessions {
-		s.drain(grace)
+		s.drain()
 	}
 }
 
