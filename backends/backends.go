@@ -6,6 +6,9 @@
 //	redis+cluster://user:pass@n1,n2           both also as rediss+...
 //	zk://user:pass@h1,h2/root                 also zks://
 //
+// The spellings of other clients, such as valkey:// and ?ssl=true, are read too:
+// docs/urls.md lists them.
+//
 // It links every backend. A program that wants only one can call redislock or
 // zklock directly.
 package backends

@@ -1,12 +1,11 @@
 package fxmodule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"strings"
-	"time"
 
 	"github.com/caarlos0/env/v11"
 
@@ -16,7 +15,7 @@ import (
 )
 
 // Config says where the locks are kept. It can be a section of the application's
-// own YAML or JSON configuration. Printing or logging it shows no password.
+// own YAML or JSON configuration. Printing, logging or encoding it shows no password.
 type Config struct {
 	// URL is the store's, as backends.Open takes it. It has no default.
 	URL string `env:"DISTLOCK_URL" json:"url" yaml:"url"`
@@ -42,46 +41,20 @@ func ConfigFromEnv() (Config, error) {
 	return config, nil
 }
 
-// String describes c without its secrets.
-func (c Config) String() string {
-	store := "(no valid URL)"
-	if u, err := storeurl.Parse(c.URL); err == nil {
-		store = u.Scheme + "://" + strings.ReplaceAll(strings.Join(u.Hosts("-"), ","), ":-", "") + u.Path
-	}
-	return fmt.Sprintf("{URL:%s Wait:%s MaxWaiters:%d}", store, c.Wait, c.MaxWaiters)
-}
-
-// GoString is String, for the %#v verb.
-func (c Config) GoString() string { return "fxmodule.Config" + c.String() }
-
-// LogValue is String, for log/slog.
-func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
-
 // fullURL returns the URL with the password in it.
 func (c Config) fullURL() (string, error) {
 	if strings.TrimSpace(c.URL) == "" {
 		return "", errors.New("distlock: the Config has no URL: set it, or DISTLOCK_URL, to one such as redis://localhost:6379, or to mem:// for a single process")
 	}
-	u, err := storeurl.Parse(c.URL)
-	switch {
-	case err != nil:
-		return "", fmt.Errorf("%w: %w", storeurl.ErrBad, err)
-	case c.Password == "" || c.Password == u.Password:
-		return c.URL, nil
-	case u.Password != "":
-		return "", errors.New("distlock: the Config has one password in its URL and another in Password")
-	}
-	_, rest, _ := strings.Cut(c.URL, "://")
-	rest = rest[strings.LastIndexByte(rest, '@')+1:] // Parse allows none after the hosts
-	return u.Scheme + "://" + url.UserPassword(u.User, c.Password).String() + "@" + rest, nil
+	return storeurl.WithPassword(c.URL, c.Password)
 }
 
 // newLocker returns as errors what distlock.New would panic at.
 func (c Config) newLocker(backend distlock.Backend, logger *slog.Logger, observer distlock.Observer) (*distlock.Locker, error) {
 	opts := []distlock.LockerOption{distlock.Logger(logger), distlock.Observe(observer)}
-	if text := strings.TrimSpace(c.Wait); text != "" {
-		wait, err := parseWait(text)
-		if err != nil {
+	if strings.TrimSpace(c.Wait) != "" {
+		wait, err := duration.ParseWait(c.Wait)
+		if err := cmp.Or(err, distlock.CheckOptions(distlock.Wait(wait))); err != nil {
 			return nil, fmt.Errorf("distlock: bad wait in the Config: %w", err)
 		}
 		opts = append(opts, distlock.DefaultWait(wait))
@@ -93,15 +66,4 @@ func (c Config) newLocker(backend distlock.Backend, logger *slog.Logger, observe
 		opts = append(opts, distlock.MaxWaiters(c.MaxWaiters))
 	}
 	return distlock.New(backend, opts...), nil
-}
-
-func parseWait(text string) (time.Duration, error) {
-	if strings.EqualFold(text, "forever") {
-		return distlock.Forever, nil
-	}
-	wait, err := duration.Parse(text)
-	if err != nil {
-		return 0, err
-	}
-	return wait, distlock.CheckOptions(distlock.Wait(wait))
 }

@@ -13,7 +13,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"sync/atomic"
 
 	"go.uber.org/fx"
 
@@ -60,17 +62,7 @@ func open(p openParams) (*distlock.Locker, error) {
 	if err != nil {
 		return nil, err
 	}
-	start := func(ctx context.Context) error {
-		backend, err := backends.Open(ctx, url, backends.Logger(logger))
-		if err != nil {
-			return err
-		}
-		if err := ctx.Err(); err != nil { // fx has given up, and will not call stop
-			return errors.Join(err, backend.Close())
-		}
-		store.opened.Store(&backend)
-		return nil
-	}
+	start := func(ctx context.Context) error { return store.open(ctx, url, backends.Logger(logger)) }
 	stop := func(ctx context.Context) error {
 		if err := locks.Shutdown(ctx); err != nil {
 			// Closing now could free locks whose work still runs.
@@ -79,7 +71,7 @@ func open(p openParams) (*distlock.Locker, error) {
 		}
 		return store.Close()
 	}
-	p.Lifecycle.Append(fx.Hook{OnStart: start, OnStop: stop})
+	p.Lifecycle.Append(singleUse(start, stop))
 	return locks, nil
 }
 
@@ -101,6 +93,24 @@ func borrow(p borrowParams) (*distlock.Locker, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Lifecycle.Append(fx.StopHook(locks.Shutdown))
+	p.Lifecycle.Append(singleUse(func(context.Context) error { return nil }, locks.Shutdown))
 	return locks, nil
+}
+
+// singleUse refuses to start after stop has run, since a Shutdown cannot be undone.
+// fx would allow it, and it also runs stop when a later hook fails to start.
+func singleUse(start, stop func(context.Context) error) fx.Hook {
+	var stopped atomic.Bool
+	return fx.Hook{
+		OnStart: func(ctx context.Context) error {
+			if stopped.Load() {
+				return fmt.Errorf("%w, by a stop or a failed start: build a new application with fx.New", distlock.ErrShutdown)
+			}
+			return start(ctx)
+		},
+		OnStop: func(ctx context.Context) error {
+			stopped.Store(true)
+			return stop(ctx)
+		},
+	}
 }

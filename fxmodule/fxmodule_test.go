@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"encoding/xml"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -34,6 +37,10 @@ func job() distlock.Key { return distlock.Name("job") }
 func configured(c fxmodule.Config) fx.Option { return fx.Options(fxmodule.Module, fx.Supply(c)) }
 
 func inMemory() fx.Option { return configured(fxmodule.Config{URL: "mem://"}) }
+
+func lent(backend distlock.Backend) fx.Option {
+	return fx.Options(fxmodule.WithBackend, fx.Provide(func() distlock.Backend { return backend }))
+}
 
 func start(t *testing.T, opts ...fx.Option) (app *fx.App, locks *distlock.Locker) {
 	t.Helper()
@@ -116,20 +123,55 @@ func TestAConfigIsReadFromYAMLJSONAndTheEnvironment(t *testing.T) {
 	}
 }
 
-func TestAPrintedConfigHasNoPassword(t *testing.T) {
-	var out bytes.Buffer
-	for _, url := range []string{"redis://u:hunter2@a:1,b/0?sentinel_password=hunter2", "u:hunter2@a"} {
-		c := fxmodule.Config{URL: url, Password: secret}
-		fmt.Fprintf(&out, "%v %+v %#v\n", c, &c, c)
-		slog.New(slog.NewJSONHandler(&out, nil)).Info("starting", "config", c)
+func TestNoWayOfShowingAConfigShowsAPassword(t *testing.T) {
+	type section struct{ Locks fxmodule.Config }
+	type embedding struct{ fxmodule.Config }
+	logged := func(handler func(io.Writer) slog.Handler) func(any) ([]byte, error) {
+		return func(value any) ([]byte, error) {
+			var out bytes.Buffer
+			slog.New(handler(&out)).Info("starting", "config", value)
+			return out.Bytes(), nil
+		}
 	}
-	if strings.Contains(out.String(), "hunter2") || !strings.Contains(out.String(), "redis://a:1,b/0") {
-		t.Error(&out)
+	ways := map[string]func(any) ([]byte, error){
+		"JSON":      json.Marshal,
+		"YAML":      yaml.Marshal,
+		"XML":       xml.Marshal,
+		"slog JSON": logged(func(w io.Writer) slog.Handler { return slog.NewJSONHandler(w, nil) }),
+		"slog text": logged(func(w io.Writer) slog.Handler { return slog.NewTextHandler(w, nil) }),
+	}
+	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q"} {
+		ways[verb] = func(value any) ([]byte, error) { return fmt.Appendf(nil, verb, value), nil }
+	}
+	for url, shown := range map[string]string{
+		"redis://u:hunter2@a:1,b/0?sentinel_password=hunter2": "a:1,b/0",
+		"redis://hunter2@a:1?password=hunter2":                "a:1",
+		"u:hunter2@a":                                         "no valid URL",
+	} {
+		c := fxmodule.Config{URL: url, Password: secret}
+		for way, show := range ways {
+			for _, value := range []any{c, &c, section{c}, &section{c}, embedding{c}, []section{{c}}, []any{&c}} {
+				if out, err := show(value); bytes.Contains(out, []byte("hunter2")) || !bytes.Contains(out, []byte(shown)) {
+					t.Errorf("%s of a %T gave %s, %v", way, value, out, err)
+				}
+			}
+		}
+	}
+}
+
+func TestAConfigWithNoSecretIsReadBackAsItWasWritten(t *testing.T) {
+	want := fxmodule.Config{URL: "redis://a:1/2?namespace=shop&ttl=5s", Wait: "1s", MaxWaiters: 7}
+	asJSON, jsonErr := json.Marshal(want)
+	asYAML, yamlErr := yaml.Marshal(want)
+	var fromJSON, fromYAML fxmodule.Config
+	check(t, errors.Join(jsonErr, yamlErr, json.Unmarshal(asJSON, &fromJSON), yaml.Unmarshal(asYAML, &fromYAML)))
+	if fromJSON != want || fromYAML != want {
+		t.Errorf("got %v and %v", fromJSON, fromYAML)
 	}
 }
 
 func TestWaitAndMaxWaitersTakeEffect(t *testing.T) {
-	for text, want := range map[string]time.Duration{"": 3 * time.Second, "0": 0, "500 MS": time.Second / 2, "Forever": time.Hour} {
+	for text, want := range map[string]time.Duration{"": 3 * time.Second, "0": 0, "500 MS": time.Second / 2, "PT1M": time.Minute, "Forever": time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
 			_, locks := start(t, configured(fxmodule.Config{URL: "mem://", Wait: text, MaxWaiters: 1}))
 			lock, err := locks.Acquire(t.Context(), job())
@@ -153,12 +195,13 @@ func TestLocksWorkFromStartHookToStopHookAndNotBefore(t *testing.T) {
 		use := func(ctx context.Context) error { return locks.Do(ctx, job(), distlock.Check) }
 		_, listErr := locks.List(t.Context(), "")
 		_, statusErr := locks.Status(t.Context(), job())
-		for _, err := range []error{use(t.Context()), listErr, statusErr, locks.Break(t.Context(), job())} {
+		for _, err := range []error{use(t.Context()), locks.Ping(t.Context()), listErr, statusErr, locks.Break(t.Context(), job())} {
 			if !errors.Is(err, distlock.ErrUnavailable) || !strings.Contains(err.Error(), "has not started") {
 				t.Errorf("a constructor got %v", err)
 			}
 		}
 		lifecycle.Append(fx.StartStopHook(use, use))
+		lifecycle.Append(fx.StartHook(locks.Ping))
 	}), inMemory())
 }
 
@@ -189,6 +232,103 @@ func TestStopAwaitsHoldersAndNeverTakesTheirLocks(t *testing.T) {
 	})
 }
 
+// A server's stop hook waits for a request, which is queued behind another
+// instance. docs/fx.md gives both outcomes, and the stop timeout between them.
+func TestTheStopTimeoutMustCoverTheWaitOfQueuedRequests(t *testing.T) {
+	const wait = 20 * time.Second
+	for stopTimeout, wantStopped := range map[time.Duration]bool{wait - time.Second: false, wait + time.Second: true} {
+		synctest.Test(t, func(t *testing.T) {
+			backend := memlock.New()
+			other, err := distlock.New(backend).Acquire(t.Context(), job())
+			check(t, err)
+			var requests sync.WaitGroup
+			server := fx.Invoke(func(lifecycle fx.Lifecycle, _ *distlock.Locker) { lifecycle.Append(fx.StopHook(requests.Wait)) })
+			app, locks := start(t, lent(backend), server)
+			requests.Go(func() {
+				if err := locks.Do(t.Context(), job(), distlock.Check, distlock.Wait(wait)); !errors.Is(err, distlock.ErrBusy) {
+					t.Errorf("the request got %v", err)
+				}
+			})
+			ctx, cancel := context.WithTimeout(t.Context(), stopTimeout)
+			defer cancel()
+			stopErr := app.Stop(ctx)
+			requests.Wait()
+			synctest.Wait()
+			if err := locks.Ping(t.Context()); (stopErr == nil) != wantStopped || errors.Is(err, distlock.ErrShutdown) != wantStopped {
+				t.Errorf("within %v, Stop gave %v, and Ping then %v", stopTimeout, stopErr, err)
+			}
+			check(t, other.Release())
+		})
+	}
+}
+
+func TestAHolderTakesMoreLocksWhileTheApplicationStops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		app, locks := start(t, inMemory())
+		stopped := make(chan error, 1)
+		check(t, locks.Do(t.Context(), job(), func(held context.Context) error {
+			go func() { stopped <- app.Stop(t.Context()) }()
+			synctest.Wait()
+			return locks.Do(held, distlock.Name("another"), distlock.Check)
+		}))
+		check(t, <-stopped)
+	})
+}
+
+func TestAStartAfterTheLockerHasStoppedSaysNo(t *testing.T) {
+	for _, module := range []fx.Option{inMemory(), lent(memlock.New())} {
+		for _, firstStart := range []error{nil, errors.New("the port is taken")} {
+			outcome := firstStart
+			app := fx.New(module, fx.NopLogger, fx.Invoke(func(lifecycle fx.Lifecycle) {
+				lifecycle.Append(fx.StartHook(func() error { return outcome }))
+			}))
+			if err := app.Start(t.Context()); !errors.Is(err, firstStart) {
+				t.Fatal(err)
+			}
+			check(t, app.Stop(t.Context()))
+			outcome = nil
+			if err := app.Start(t.Context()); !errors.Is(err, distlock.ErrShutdown) {
+				t.Errorf("after a start that gave %v, the next gave %v", firstStart, err)
+			}
+		}
+	}
+}
+
+func TestAStartAfterTheStoreWasDownWorks(t *testing.T) {
+	server := testserver.NewRedis(t)
+	server.Kill()
+	var locks *distlock.Locker
+	app := fx.New(configured(fxmodule.Config{URL: server.URL()}), fx.Populate(&locks), fx.NopLogger)
+	if app.Start(t.Context()) == nil {
+		t.Fatal("it started with no store")
+	}
+	check(t, server.Restart())
+	check(t, app.Start(t.Context()))
+	check(t, errors.Join(locks.Do(t.Context(), job(), distlock.Check), app.Stop(t.Context())))
+}
+
+func TestAStartAfterATimeoutKeepsTheStoreAndItsLocks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var locks *distlock.Locker
+		app := fx.New(inMemory(), fx.Populate(&locks), fx.NopLogger, fx.Invoke(func(lifecycle fx.Lifecycle) {
+			lifecycle.Append(fx.StartHook(sync.OnceFunc(func() { time.Sleep(time.Minute) })))
+			lifecycle.Append(fx.Hook{}) // fx looks at the deadline before each hook
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := app.Start(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Hour)
+		lock, err := locks.Acquire(t.Context(), job())
+		check(t, errors.Join(err, app.Start(t.Context())))
+		if status, err := locks.Status(t.Context(), job()); len(status.Holders) != 1 {
+			t.Errorf("the store has %v, %v", status, err)
+		}
+		check(t, errors.Join(lock.Release(), app.Stop(t.Context())))
+	})
+}
+
 type counter struct{ done atomic.Int32 }
 
 func (*counter) Waiting(ctx context.Context, _ distlock.Event) context.Context  { return ctx }
@@ -197,7 +337,7 @@ func (c *counter) Done(context.Context, distlock.Event)                         
 
 func TestTheApplicationsOwnPartsAreUsedAndLeftOpen(t *testing.T) {
 	backend := memlock.New()
-	own := fx.Options(fxmodule.WithBackend, fx.Provide(func() distlock.Backend { return backend }))
+	own := lent(backend)
 	for _, module := range []fx.Option{own, inMemory()} {
 		logger, calls := slog.New(slog.DiscardHandler), &counter{}
 		app, locks := start(t, module, fx.Supply(logger), fx.Provide(func() distlock.Observer { return calls }))

@@ -2,11 +2,13 @@ package fxmodule
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/distlock/distlock/backends"
 	"github.com/distlock/distlock/backends/driver"
 )
 
@@ -19,6 +21,21 @@ type lateBackend struct {
 	// early has the tickets that were refused. The store must never see one,
 	// even if it opens before the ticket's Release.
 	early sync.Map
+}
+
+func (b *lateBackend) open(ctx context.Context, url string, opts ...backends.Option) error {
+	if b.opened.Load() != nil { // a start that timed out in a later hook ran no stop hooks
+		return nil
+	}
+	store, err := backends.Open(ctx, url, opts...)
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil { // fx has given up, and will not call stop
+		return errors.Join(err, store.Close())
+	}
+	b.opened.Store(&store)
+	return nil
 }
 
 func (b *lateBackend) Claim(t *driver.Ticket) {
@@ -62,6 +79,24 @@ func (b *lateBackend) Break(ctx context.Context, lock string) error {
 		return (*store).Break(ctx, lock)
 	}
 	return errNotStarted
+}
+
+func (b *lateBackend) Ping(ctx context.Context) error {
+	store := b.opened.Load()
+	if store == nil {
+		return errNotStarted
+	}
+	if pinger, ok := (*store).(interface{ Ping(context.Context) error }); ok {
+		return pinger.Ping(ctx)
+	}
+	return nil
+}
+
+func (b *lateBackend) Traits() driver.Traits {
+	if store := b.opened.Load(); store != nil {
+		return driver.TraitsOf(*store)
+	}
+	return driver.Traits{}
 }
 
 func (b *lateBackend) Close() error {
