@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -8,15 +9,17 @@ import (
 	"strings"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends/driver"
 )
 
-// The first five are from sysexits.h, and the last two are a shell's.
+// The first six are from sysexits.h, and the last two are a shell's.
 const (
 	exitUsage       = 64
 	exitUnavailable = 69
 	exitLost        = 70
 	exitSystem      = 71
 	exitBusy        = 75
+	exitRefused     = 77
 	exitCannotRun   = 126
 	exitNotFound    = 127
 )
@@ -47,9 +50,15 @@ func exit(err error) {
 		}
 		os.Exit(ended.status)
 	}
-	fmt.Fprintln(stderr{}, "distlock:", strings.TrimPrefix(err.Error(), "distlock: "))
-	os.Exit(statusOf(err))
+	status := statusOf(err)
+	tell(strings.TrimPrefix(err.Error(), "distlock: "))
+	if status == exitRefused {
+		tell("this is not an outage: trying again will not help until the settings or the server are changed")
+	}
+	os.Exit(status)
 }
+
+func tell(message string) { fmt.Fprintln(stderr{}, "distlock:", message) }
 
 func statusOf(err error) int {
 	switch own, isOwn := errors.AsType[exitError](err); {
@@ -60,9 +69,19 @@ func statusOf(err error) int {
 	case errors.Is(err, distlock.ErrBusy):
 		return exitBusy
 	case errors.Is(err, distlock.ErrUnavailable):
-		return exitUnavailable
+		return storeFault(err).status
 	}
 	return exitUsage
+}
+
+// storeFault tells a fault that will not pass from an outage.
+func storeFault(err error) exitError {
+	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	// Opening a store gives the driver's error, and using it the Locker's.
+	if isUntrusted || errors.Is(err, driver.ErrRefused) || errors.Is(err, distlock.ErrRefused) {
+		return exitError{exitRefused, err}
+	}
+	return exitError{exitUnavailable, err}
 }
 
 // stderr hides passwords. The library's errors carry none, but a URL typed in the

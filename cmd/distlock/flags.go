@@ -1,10 +1,8 @@
 package main
 
 import (
-	"strings"
 	"time"
 
-	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/internal/duration"
 )
 
@@ -21,11 +19,18 @@ func (f *durationFlag) String() string {
 }
 
 func (f *durationFlag) Set(text string) error {
-	if strings.EqualFold(strings.TrimSpace(text), "forever") {
-		*f = durationFlag(distlock.Forever)
-		return nil
-	}
 	d, err := duration.Parse(text)
 	*f = durationFlag(d)
 	return err
 }
+
+// waitFlag is a durationFlag that may also be "forever".
+type waitFlag struct{ durationFlag }
+
+func (f *waitFlag) Set(text string) error {
+	d, err := duration.ParseWait(text)
+	f.durationFlag = durationFlag(d)
+	return err
+}
+
+func (f *waitFlag) duration() time.Duration { return time.Duration(f.durationFlag) }

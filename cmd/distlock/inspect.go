@@ -31,10 +31,13 @@ func newStatus(connect connector) *cobra.Command {
 		}
 		defer s.Close()
 		lock, err := s.inspect(cmd.Context(), key)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
+		}
+		if lock.isIdle() {
+			defer s.pointTo(cmd.Context(), "status", lookalikes(args))
+		}
+		if *asJSON {
 			return printJSON(lock)
 		}
 		return printTable(lock)
@@ -62,10 +65,13 @@ func newList(connect connector) *cobra.Command {
 		}
 		defer s.Close()
 		locks, err := s.inspectAll(cmd.Context(), scope)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
+		}
+		if len(locks) == 0 && len(args) > 0 { // the scope may be a lock's whole name
+			defer s.pointTo(cmd.Context(), "status", append(lookalikes(args), args))
+		}
+		if *asJSON {
 			return printJSON(locks)
 		}
 		return printTable(locks...)
@@ -81,14 +87,14 @@ func newBreak(connect connector) *cobra.Command {
 One that cannot be reached keeps the lock until its lease ends.`,
 		Example: "  distlock break nightly-report\n  distlock break stock 42",
 	}
-	wait := durationFlag(time.Minute)
+	wait := waitFlag{durationFlag(time.Minute)}
 	cmd.Flags().Var(&wait, "wait", "how long to wait for the holders to go, or forever")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		key, err := parseKey(args)
 		if err != nil {
 			return err
 		}
-		if time.Duration(wait) < time.Second {
+		if wait.duration() < time.Second {
 			return errors.New("--wait must be at least 1s, the time that a holder has to stop")
 		}
 		s, err := connect(cmd.Context())
@@ -96,20 +102,21 @@ One that cannot be reached keeps the lock until its lease ends.`,
 			return err
 		}
 		defer s.Close()
-		return s.breakLock(cmd.Context(), key, time.Duration(wait))
+		lock, err := s.inspect(cmd.Context(), key)
+		if err != nil {
+			return err
+		}
+		if len(lock.Holders) == 0 {
+			fmt.Println(quote(lock.Name), "is not held")
+			s.pointTo(cmd.Context(), "break", lookalikes(args))
+			return nil
+		}
+		return s.breakLock(cmd.Context(), key, lock, wait.duration())
 	}
 	return cmd
 }
 
-func (s *store) breakLock(ctx context.Context, key distlock.Key, wait time.Duration) error {
-	before, err := s.inspect(ctx, key)
-	if err != nil {
-		return err
-	}
-	if len(before.Holders) == 0 {
-		fmt.Println(quote(before.Name), "is not held")
-		return nil
-	}
+func (s *store) breakLock(ctx context.Context, key distlock.Key, before lockReport, wait time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	switch err := s.Break(ctx, key); {
@@ -118,7 +125,7 @@ func (s *store) breakLock(ctx context.Context, key distlock.Key, wait time.Durat
 	case errors.Is(err, errors.ErrUnsupported):
 		return exitError{exitUsage, err}
 	case err != nil:
-		return exitError{exitUnavailable, err}
+		return storeFault(err)
 	}
 	for _, h := range before.Holders {
 		fmt.Println("took", quote(before.Name), "from", h.process())
@@ -150,7 +157,7 @@ func (s *store) inspectAll(ctx context.Context, scope distlock.Scope) ([]lockRep
 		})
 	}
 	err = group.Wait()
-	return slices.DeleteFunc(locks, func(l lockReport) bool { return len(l.Holders) == 0 && l.Waiting == 0 }), err
+	return slices.DeleteFunc(locks, lockReport.isIdle), err
 }
 
 func unanswered(err error) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -23,6 +24,18 @@ func parseKey(words []string) (distlock.Key, error) {
 		key = distlock.Scope(words[0]).Key(words[1], rest...)
 	}
 	return key, key.Err()
+}
+
+// quoteKey spells a KEY for a shell.
+func quoteKey(words []string) string {
+	var quoted []string
+	if slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") }) {
+		quoted = append(quoted, "--")
+	}
+	for _, word := range words {
+		quoted = append(quoted, quote(word))
+	}
+	return strings.Join(quoted, " ")
 }
 
 var plainWord = regexp.MustCompile(`^[\pL\pN_./:@%+,-][\pL\pN_./:@%+,=-]*$`)

@@ -18,6 +18,13 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// These mean what they do to package fxmodule.
+const (
+	urlVariable      = "DISTLOCK_URL"
+	passwordVariable = "DISTLOCK_PASSWORD" //nolint:gosec // a name, not a password
+	waitVariable     = "DISTLOCK_WAIT"
+)
+
 func main() {
 	runIfHelper()
 	logging.Disable() // go-redis would print each failed dial, which our own error sums up
@@ -31,7 +38,10 @@ func newRoot() *cobra.Command {
 		Long: `Run a command under a lock in Redis or ZooKeeper, and show and break locks.
 
 A KEY is one word, which is a lock's literal name as in distlock.Name("nightly"),
-or a scope and its values, so that "stock 42" is Scope("stock").Key(42).`,
+or a scope and its values, so that "stock 42" is Scope("stock").Key(42).
+
+The store is named by --url or DISTLOCK_URL. Its password can be kept apart, with
+no escapes, in DISTLOCK_PASSWORD.`,
 		Example: `  export DISTLOCK_URL=redis://localhost:6379
   distlock run nightly-report -- ./report --all
   distlock list

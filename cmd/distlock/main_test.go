@@ -79,7 +79,7 @@ type process struct {
 
 func (u user) command(argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(u.Context(), argv[0], argv[1:]...)
-	cmd.Env = append(os.Environ(), urlVariable+"="+u.url)
+	cmd.Env = append(os.Environ(), urlVariable+"="+u.url, passwordVariable+"=", waitVariable+"=")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the developer's terminal
 	cmd.Dir = u.TempDir()
 	return cmd

@@ -45,6 +45,8 @@ func newReport(key distlock.Key, status distlock.Status) lockReport {
 	return report
 }
 
+func (l lockReport) isIdle() bool { return len(l.Holders) == 0 && l.Waiting == 0 }
+
 func (h holderReport) process() string {
 	if h.Host == "" {
 		return "unknown"

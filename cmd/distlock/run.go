@@ -2,6 +2,9 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,9 +31,12 @@ the fencing token in DISTLOCK_TOKEN. The lock is held until the command's whole
 process group has ended. That group is killed if the lock is lost or distlock dies.
 
 The exit status is the command's, or:
-   64  bad usage                 75  the lock is busy
+   64  bad usage                 77  the store refuses, as for a wrong password
    69  the store is unavailable  126 the command cannot be run
-   70  the lock was lost         127 the command was not found`,
+   70  the lock was lost         127 the command was not found
+   75  the lock is busy
+
+Only 69 and 75 are worth trying again.`,
 		Example: `  # One migration at a time, however long the wait.
   distlock run --wait forever migrate -- ./migrate up
 
@@ -44,9 +50,9 @@ The exit status is the command's, or:
   distlock run --max-holders 3 backups -- sh -c 'pg_dump shop | gzip > shop.gz'`,
 	}
 	var p plan
-	flags, wait := cmd.Flags(), durationFlag(3*time.Second)
+	flags, wait := cmd.Flags(), waitFlag{durationFlag(3 * time.Second)}
 	flags.SortFlags = false
-	flags.Var(&wait, "wait", "how long to wait for the lock: 0 for one attempt, or forever")
+	flags.Var(&wait, "wait", "how long to wait for the lock: 0 for one attempt, or forever; also $"+waitVariable)
 	flags.Var((*durationFlag)(&p.holdAtLeast), "hold-at-least", "keep others out for this long, even if the command ends sooner")
 	flags.Var((*durationFlag)(&p.lease), "lease", "stop the command and give the lock up by this time")
 	fair := flags.Bool("fair", false, "wait in strict order of arrival")
@@ -62,12 +68,17 @@ The exit status is the command's, or:
 			return err
 		}
 		p.argv = args[dash:]
+		if text := os.Getenv(waitVariable); strings.TrimSpace(text) != "" && !flags.Changed("wait") {
+			if err := wait.Set(text); err != nil {
+				return fmt.Errorf("bad %s: %w", waitVariable, err)
+			}
+		}
 		add := func(wanted bool, o distlock.Option) {
 			if wanted {
 				p.options = append(p.options, o)
 			}
 		}
-		add(true, distlock.Wait(time.Duration(wait)))
+		add(true, distlock.Wait(wait.duration()))
 		add(p.holdAtLeast != 0, distlock.HoldAtLeast(p.holdAtLeast))
 		add(flags.Changed("lease"), distlock.Lease(p.lease))
 		add(*fair, distlock.Fair())

@@ -128,6 +128,29 @@ var onEveryStore = map[string]func(user){
 		u.expect(0, "[]", "list", "unused", "--json")
 		u.expect(0, "free", "status", "unused")
 	},
+	"AFreeLockPointsToALookalikeThatIsHeld": func(u user) {
+		u.hold("like 42")
+		u.hold("like 7 A-1")
+		u.hold("literal:7")
+		u.hold("plain")
+		for typed, meant := range map[string]string{
+			"status|like:42":          "status like 42",
+			"status|--json|like 042":  "status like 042",
+			"status|like/7/A-1":       "status like 7 A-1",
+			"status|like|7:A-1":       "status like 7 A-1",
+			"status|literal|7":        "status literal:7",
+			"status|distlock:{plain}": "status plain",
+			"list|plain":              "status plain",
+			"break|like:42":           "break like 42",
+		} {
+			u.expect(0, "did you mean: distlock "+meant+"\n", strings.Split(typed, "|")...)
+		}
+		if out := u.expect(0, "free", "status", "like:43"); strings.Contains(out, "did you mean") {
+			u.Errorf("with no such lock in use, got %q", out)
+		}
+		u.start("sh", "-c", "distlock status --json like:42 2>/dev/null | tail -n 1").ends(0, "}")
+		u.expect(0, "held", "status", "like", "42")
+	},
 	"AnyNameCanBePastedFromListIntoAShell": func(u user) {
 		for _, name := range []string{"two words", "it's $(touch x) !", "\x1b[2J\n\t7\u202e\u009b\x7f\U000e0041'\\", "bad\xffutf8", "名前"} {
 			run := u.start("distlock", "run", "odd:"+name, "--", "sh", "-c", "echo held; cat")
@@ -268,11 +291,11 @@ func TestMistakesGetAMessageThatHidesThePassword(t *testing.T) {
 	}{
 		{0, "DISTLOCK_URL", "--help"},
 		{0, "crontab", "run --help"},
-		{exitUnavailable, "WRONGPASS", "run k -- true"},
+		{exitRefused, "WRONGPASS", "run k -- true"},
 		{exitUnavailable, "refused", "list --url redis://:hunter2@" + gone.Addr()},
 		{exitUsage, "guard nothing", "run --url MEM:// k -- true"},
 		{exitUsage, "name the store", "list --url="},
-		{exitUsage, "bad URL", "list --url redis://:hunter2/x@" + server.Addr()},
+		{exitUsage, "%2F", "list --url redis://:hunter2/x@" + server.Addr()},
 		{exitUsage, "unknown scheme", "list --url rdis://:hunter2@" + server.Addr()},
 		{exitUsage, "ttl", "run k --url " + wrong + "?ttl=30 -- true"},
 		{exitUsage, "ttl", "list --url zk://me:hunter2@" + gone.Addr() + "?ttl=30"},

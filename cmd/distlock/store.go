@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
@@ -13,11 +14,8 @@ import (
 	"github.com/distlock/distlock/internal/storeurl"
 )
 
-const (
-	urlVariable = "DISTLOCK_URL"
-	// patience is how long a store has to answer one request.
-	patience = 5 * time.Second
-)
+// patience is how long a store has to answer one request.
+const patience = 5 * time.Second
 
 type connector func(context.Context) (*store, error)
 
@@ -32,6 +30,10 @@ type store struct {
 func open(ctx context.Context, url string) (*store, error) {
 	if strings.TrimSpace(url) == "" {
 		return nil, errors.New("name the store with --url or " + urlVariable + ", as in redis://localhost:6379")
+	}
+	url, err := storeurl.WithPassword(url, os.Getenv(passwordVariable))
+	if err != nil {
+		return nil, err
 	}
 	u, err := storeurl.Parse(url)
 	if err != nil {
@@ -48,7 +50,7 @@ func open(ctx context.Context, url string) (*store, error) {
 	case errors.Is(err, backends.ErrBadURL):
 		return nil, exitError{exitUsage, err}
 	case err != nil:
-		return nil, exitError{exitUnavailable, err}
+		return nil, storeFault(err)
 	}
 	timed := &timedBackend{Backend: backend}
 	return &store{distlock.New(timed, distlock.Logger(logger)), timed, strings.HasPrefix(u.Scheme, "zk")}, nil
