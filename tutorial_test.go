@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/distlock/distlock"
-	"github.com/distlock/distlock/backends"
+	"github.com/distlock/distlock/backends/redislock"
 	"github.com/distlock/distlock/internal/testserver"
 	"github.com/distlock/distlock/keyfunc"
 	"github.com/distlock/distlock/middleware/httplock"
@@ -21,7 +21,7 @@ import (
 func TestFaultsOfTheTutorialAspectsAreAbsent(t *testing.T) {
 	server := testserver.NewRedis(t)
 	instance := func(params ...string) *distlock.Locker {
-		backend, err := backends.Open(t.Context(), testserver.WithParams(server.URL(), params...))
+		backend, err := redislock.Open(t.Context(), testserver.WithParams(server.URL(), params...))
 		wantErr(t, err, nil)
 		t.Cleanup(func() { _ = backend.Close() })
 		return newLocker(backend, distlock.DefaultWait(30*time.Second))
