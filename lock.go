@@ -59,7 +59,7 @@ func (k *Lock) enter(ctx context.Context, s settings, w *watch) {
 	if w != nil {
 		defer func() {
 			if k.watch == nil { // the Observer panicked
-				k.giveUp(request{}, nil)
+				k.giveUp(nil, nil)
 			}
 		}()
 		ctx = w.acquired(k)
@@ -120,8 +120,9 @@ func (k *Lock) free() {
 }
 
 // leave starts every release before it awaits any, so that they share a batch.
+// The first part goes last, so that whoever waits for it finds the others free.
 func (k *Lock) leave(since queue.Deadline) {
-	for i := range k.parts {
+	for i := len(k.parts) - 1; i >= 0; i-- {
 		k.parts[i].Leave()
 	}
 	for i := range k.parts {

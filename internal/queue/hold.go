@@ -102,10 +102,10 @@ func (h *Hold) Refused() bool {
 
 // Await blocks until h holds its lock or is refused. Only an answer from the store
 // proves that a lock is busy, so at the deadline h stays for one, within the
-// allowance.
-func (h *Hold) Await(ctx context.Context, deadline Deadline) error {
+// allowance. It spends overtime, the first part of that allowance, still waiting.
+func (h *Hold) Await(ctx context.Context, deadline Deadline, overtime time.Duration) error {
 	if h.lane != nil {
-		h.block(ctx, moment(deadline))
+		h.block(ctx, moment(deadline), overtime)
 	}
 	return h.err
 }
@@ -182,6 +182,6 @@ func (h *Hold) leave() {
 // or until the allowance after since. A release that finds the lock gone is a loss.
 func (h *Hold) AwaitRelease(since Deadline) {
 	if h.lane != nil {
-		h.block(context.Background(), moment(since))
+		h.block(context.Background(), moment(since), 0)
 	}
 }

@@ -96,7 +96,7 @@ func (c *caller) leave() {
 func enter(table *queue.Table, mode queue.Mode, wait time.Duration) (*caller, error) {
 	c := &caller{table: table, lost: make(chan time.Time, 1)}
 	table.Join(&c.Hold, c, "lock", mode, wait == 0)
-	return c, c.Await(context.Background(), table.After(wait))
+	return c, c.Await(context.Background(), table.After(wait), 0)
 }
 
 func mustEnter(t *testing.T, table *queue.Table, mode queue.Mode) *caller {

@@ -18,12 +18,13 @@ func (t *Table) After(d time.Duration) Deadline { return Deadline(t.now() + d) }
 // wait is a blocked caller. They are reused, so blocking allocates nothing.
 type wait struct {
 	alarm
-	hold *Hold
-	over chan struct{} // gets exactly one value for each use
+	hold   *Hold
+	cutoff moment        // the end of the allowance
+	over   chan struct{} // gets exactly one value for each use
 }
 
 // block returns when h is no longer waiting or leaving.
-func (h *Hold) block(ctx context.Context, deadline moment) {
+func (h *Hold) block(ctx context.Context, deadline moment, overtime time.Duration) {
 	s := h.lane.shard
 	s.mu.Lock()
 	if h.state != waiting && h.state != leaving {
@@ -33,10 +34,12 @@ func (h *Hold) block(ctx context.Context, deadline moment) {
 	w, _ := s.waits.Get().(*wait)
 	h.wait, w.hold = w, h
 	if deadline != moment(Never) {
+		w.cutoff = deadline + allowance
+		due := deadline + overtime
 		if h.overdue != nil || h.state == leaving {
-			deadline += allowance
+			due = w.cutoff
 		}
-		s.setAlarm(w, deadline)
+		s.setAlarm(w, due)
 	}
 	s.mu.Unlock()
 
@@ -61,7 +64,7 @@ func (h *Hold) block(ctx context.Context, deadline moment) {
 func (w *wait) ring(moment) {
 	h := w.hold
 	if h.state == waiting && h.overdue == nil {
-		h.lane.shard.setAlarm(w, w.due+allowance)
+		h.lane.shard.setAlarm(w, w.cutoff)
 		h.lane.markOverdue(h)
 		h.lane.settle()
 	} else {

@@ -1,0 +1,128 @@
+package distlock
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/distlock/distlock/internal/keyenc"
+)
+
+// A set's locks are waited for in the order of their names, and nobody waits for
+// one while holding a later one. That rules out deadlock. Trying is not waiting,
+// though, so a run of locks is tried all at once, in one round trip.
+//
+// Trying has two costs when others want the same locks:
+//
+//   - The locks after the first miss are claimed only to be dropped. runWidth keeps
+//     that waste linear in the size of the set.
+//   - Two callers can each get a lock that the other misses. With Wait(0) both would
+//     give up, and free locks go unused. So such a caller gets its first lock alone,
+//     which settles most races. If it then holds a lock out of order, it waits in
+//     overtime until its rivals have had time to drop theirs.
+
+const (
+	// A set larger than maxEagerSet tries sampleWidth of its locks before the rest.
+	// That costs it a round trip, and spares the store thousands of claims by rivals.
+	maxEagerSet = 128
+	sampleWidth = 32
+
+	// minOvertime covers a rival that is briefly descheduled. maxOvertime leaves
+	// the store time to answer within the second that a single attempt may take.
+	minOvertime = 200 * time.Millisecond
+	maxOvertime = 500 * time.Millisecond
+)
+
+// runWidth is how many locks a set tries at once.
+type runWidth struct {
+	locks     int
+	contended bool // a run has missed a lock
+}
+
+func firstWidth(size int) runWidth {
+	if size > maxEagerSet {
+		return runWidth{locks: sampleWidth}
+	}
+	return runWidth{locks: size}
+}
+
+// next returns the width after a run that got all of its locks, or missed one.
+func (w runWidth) next(missed bool) runWidth {
+	switch {
+	case missed:
+		return runWidth{locks: max(w.locks/2, 2), contended: true}
+	case w.contended:
+		return runWidth{locks: w.locks * 2, contended: true}
+	}
+	return runWidth{locks: keyenc.MaxKeys}
+}
+
+// overtimeAfter returns how long a single attempt may last in all, if it finds after
+// elapsed that it has held a lock out of order. A rival needs about as long again to
+// finish its own try, and as long once more to drop what it got.
+func overtimeAfter(elapsed time.Duration) time.Duration {
+	return min(minOvertime+3*elapsed, maxOvertime)
+}
+
+// takeParts gets all of k's parts. After an error the caller must call giveUp.
+func (k *Lock) takeParts(ctx context.Context, r *request) error {
+	rest, width := k.parts, firstWidth(len(k.parts))
+	nextAlone := r.wait == 0
+	for len(rest) > 0 {
+		if nextAlone || len(rest) == 1 {
+			if err := k.await(ctx, &rest[0], r); err != nil {
+				return err
+			}
+			rest, nextAlone = rest[1:], false
+			continue
+		}
+		run := rest[:min(width.locks, len(rest))]
+		taken, err := k.try(ctx, run, r)
+		missed := err != nil
+		if missed && (ctx.Err() != nil || r.isOver()) {
+			return cmp.Or(ctx.Err(), err)
+		}
+		for i := taken; i < len(run); i++ {
+			run[i].Drop()
+		}
+		rest, width, nextAlone = rest[taken:], width.next(missed), missed
+	}
+	return nil
+}
+
+// await waits for one part.
+func (k *Lock) await(ctx context.Context, p *part, r *request) error {
+	k.join(p, r, r.wait == 0 && r.overtime == 0)
+	if err := p.Await(ctx, r.deadline, r.overtime); err != nil {
+		return refusal(ctx, p.name, err)
+	}
+	return nil
+}
+
+// try makes one attempt at each part of run. It returns how many it got before
+// the first that it did not, and why not that one. A slow answer is not a miss:
+// to drop the run and claim it again would only slow the store further.
+func (k *Lock) try(ctx context.Context, run []part, r *request) (taken int, err error) {
+	for i := range run {
+		k.join(&run[i], r, true)
+		if run[i].Refused() {
+			run = run[:i+1]
+			break
+		}
+	}
+	var outOfOrder bool
+	for i := range run {
+		switch why := run[i].Await(ctx, r.deadline, 0); {
+		case err != nil:
+			outOfOrder = outOfOrder || why == nil
+		case why != nil:
+			err = refusal(ctx, run[i].name, why)
+		default:
+			taken++
+		}
+	}
+	if outOfOrder && r.wait == 0 {
+		r.overtime = overtimeAfter(time.Duration(r.now() - r.deadline))
+	}
+	return taken, err
+}
