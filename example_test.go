@@ -49,6 +49,71 @@ func ExampleLocker_Shutdown() {
 	// distlock: backend is unavailable: "job": the Locker is shut down
 }
 
+func ExampleLocker_Ping() {
+	store := memlock.New()
+	locks := distlock.New(store)
+	fmt.Println("ready:", locks.Ping(context.Background()) == nil)
+	store.SetDown(true)
+	fmt.Println("ready:", locks.Ping(context.Background()) == nil)
+	// Output:
+	// ready: true
+	// ready: false
+}
+
+func ExampleKey_MaxHolders() {
+	const Tenant, Stock distlock.Scope = "tenant", "stock"
+	ctx, locks := context.Background(), distlock.New(memlock.New())
+	for _, product := range []int{1, 1, 2, 3} {
+		lock, err := locks.Acquire(ctx, distlock.All(Tenant.Key("acme").MaxHolders(2), Stock.Key(product)), distlock.Wait(0))
+		fmt.Println("product", product, "entered:", err == nil)
+		if err == nil {
+			defer func() { _ = lock.Release() }()
+		}
+	}
+	// Output:
+	// product 1 entered: true
+	// product 1 entered: false
+	// product 2 entered: true
+	// product 3 entered: false
+}
+
+func ExampleKey_Shared() {
+	ctx, locks, prices := context.Background(), distlock.New(memlock.New()), distlock.Name("prices")
+	_ = locks.Do(ctx, distlock.All(prices.Shared(), distlock.Name("invoice")), func(context.Context) error {
+		status, err := locks.Status(ctx, prices)
+		fmt.Println(status.Holders[0].Mode)
+		return err
+	})
+	// Output: shared
+}
+
+func ExampleKey_Exclusive() {
+	ctx, locks, report := context.Background(), distlock.New(memlock.New()), distlock.Name("report")
+	_ = locks.Do(ctx, distlock.All(distlock.Name("prices"), report.Exclusive()), func(context.Context) error {
+		status, err := locks.Status(ctx, report)
+		fmt.Println(status.Holders[0].Mode)
+		return err
+	}, distlock.Shared())
+	// Output: exclusive
+}
+
+func ExampleNestedError() {
+	locks := distlock.New(memlock.New())
+	ledger, _ := locks.Acquire(context.Background(), distlock.Name("ledger"))
+	defer func() { _ = ledger.Release() }()
+
+	err := locks.Do(context.Background(), distlock.Name("order"), func(ctx context.Context) error {
+		return locks.Do(ctx, distlock.Name("ledger"), func(context.Context) error { return nil }, distlock.Wait(0))
+	})
+	fmt.Println("safe to repeat:", errors.Is(err, distlock.ErrBusy))
+	if nested, ok := errors.AsType[*distlock.NestedError](err); ok {
+		fmt.Println("an inner lock was busy:", errors.Is(nested.Refusal, distlock.ErrBusy))
+	}
+	// Output:
+	// safe to repeat: false
+	// an inner lock was busy: true
+}
+
 func ExampleLocker_Break() {
 	ctx, locks, key := context.Background(), distlock.New(memlock.New()), distlock.Name("job:import")
 	stuck, _ := locks.Acquire(ctx, key)

@@ -83,7 +83,8 @@ func (l *Locker) Logger() *slog.Logger { return l.logger }
 //
 // fn's context ends with ctx, or when the lock is about to be lost. The lock is
 // kept until fn returns even if ctx ends. A call made with fn's context re-enters
-// the locks that it holds.
+// the locks that it holds, even from another goroutine and through
+// context.WithoutCancel; see Detach.
 func (l *Locker) Do(ctx context.Context, key Key, fn func(context.Context) error, opts ...Option) (err error) {
 	lock, err := l.acquire(ctx, key, opts, false)
 	if err != nil {
