@@ -34,11 +34,11 @@ type excerpt struct {
 // readPages walks the whole tree, which also ties go test's cached result to
 // the Go files that the pages use.
 func readPages(tree fs.FS) (pages []page, err error) {
-	err = fs.WalkDir(tree, ".", func(name string, _ fs.DirEntry, err error) error {
+	err = fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case name == ".git":
+		case entry.IsDir() && (name == ".git" || name == "bin"): // in a worktree, .git is a file
 			return fs.SkipDir
 		case name == "README.md" || strings.HasPrefix(name, "docs/") && path.Ext(name) == ".md":
 			p, err := readPage(tree, name)
