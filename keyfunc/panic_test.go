@@ -15,7 +15,7 @@ func TestAPanicInASelectorIsTheProgramsMistakeAndIsNotQuoted(t *testing.T) {
 	var absent *item
 	for name, value := range map[string]keyfunc.Value[*http.Request]{
 		"Field at a nil":        keyfunc.Field(func(*http.Request) int64 { return absent.ID }),
-		"Field at an assertion": keyfunc.Field(func(r *http.Request) string { return r.Context().Value(item{}).(string) }), //nolint:errcheck // it is to panic
+		"Field at an assertion": keyfunc.Field(func(r *http.Request) string { return r.Context().Value(item{}).(string) }),
 		"Field on purpose":      keyfunc.Field(func(*http.Request) int { panic([]string{"secret"}) }),
 		"JSON on purpose":       keyfunc.JSON(func(order) int { panic("secret") }),
 		"JSON at its own nil":   keyfunc.JSON(func(order) int64 { return absent.ID }),

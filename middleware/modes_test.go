@@ -18,10 +18,11 @@ import (
 	"github.com/distlock/distlock/middleware/httplock"
 )
 
+const tenant distlock.Scope = "tenant"
+
 const (
-	tenant    distlock.Scope = "tenant"
-	tenantCap                = 3
-	products                 = 6
+	tenantCap = 3
+	products  = 6
 )
 
 // capAndProduct is the key of a call whose ids are a tenant and a product.

@@ -125,10 +125,8 @@ func (d *directive) set(word, value string) (err error) {
 func parseOption(word, value string) (option, error) {
 	switch word {
 	case "wait":
-		if strings.EqualFold(value, "forever") {
-			return option{distlock.Wait(distlock.Forever), "Wait", distlock.Forever}, nil
-		}
-		return timeOption(distlock.Wait, "Wait", value)
+		d, err := duration.ParseWait(value)
+		return option{distlock.Wait(d), "Wait", d}, err
 	case "lease":
 		return timeOption(distlock.Lease, "Lease", value)
 	case "holdatleast":

@@ -18,7 +18,8 @@ type Log struct{ lastWarning, lastError atomic.Int64 }
 // Report logs a mistake or an outage met by the given route or method. Other
 // errors are routine, or are logged by the Locker.
 func (l *Log) Report(ctx context.Context, logger *slog.Logger, route string, err error) {
-	level, last, message := slog.LevelError, &l.lastError, ""
+	var message string
+	level, last := slog.LevelError, &l.lastError
 	switch KindOf(err) {
 	case Mistake:
 		message = "distlock: a guard is miswired, which is a mistake in the program"
