@@ -59,11 +59,21 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Backend, erro
 		}
 		return memlock.New(), nil
 	case "redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster":
-		return asBackend(redislock.Open(ctx, url, redislock.Logger(s.logger)))
+		return openRedis(ctx, url, u, s)
 	case "zk", "zks":
 		return asBackend(zklock.Open(ctx, url, s.logger))
 	}
 	return nil, badURL(fmt.Errorf("unknown scheme %q: use redis, rediss, unix, redis+sentinel, redis+cluster, zk, zks or mem", u.Scheme))
+}
+
+func openRedis(ctx context.Context, url string, parsed *storeurl.URL, s settings) (driver.Backend, error) {
+	opts := []redislock.Option{redislock.Logger(s.logger)}
+	backend, err := asBackend(redislock.Open(ctx, url, opts...))
+	if errors.Is(err, driver.ErrRefused) && parsed.User != "" && parsed.Password == "" {
+		// redis-cli and Lettuce read redis://word@host as a password.
+		return nil, fmt.Errorf("%w (the URL has a user name and no password: if that is the password, put a colon before it)", err)
+	}
+	return backend, err
 }
 
 func badURL(why error) error { return fmt.Errorf("%w: %w", ErrBadURL, why) }

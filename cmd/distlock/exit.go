@@ -88,7 +88,7 @@ func storeFault(err error) exitError {
 // wrong place is quoted back as an unknown flag, command or scope.
 type stderr struct{}
 
-var secret = regexp.MustCompile(`(://[^\s:/@]*:).*(@)|((?i)password=)[^\s"&]+`)
+var secret = regexp.MustCompile(`(://(?:[^\s:/@]*:)?).*(@)|((?i)password=)[^\s"&]+`)
 
 func (stderr) Write(p []byte) (int, error) {
 	_, err := os.Stderr.Write(secret.ReplaceAll(p, []byte("$1$3***$2")))

@@ -300,6 +300,8 @@ func TestMistakesGetAMessageThatHidesThePassword(t *testing.T) {
 		{exitUsage, "ttl", "run k --url " + wrong + "?ttl=30 -- true"},
 		{exitUsage, "ttl", "list --url zk://me:hunter2@" + gone.Addr() + "?ttl=30"},
 		{exitUsage, "unknown command", wrong},
+		{exitUsage, "unknown command", "redis://hunter2@" + server.Addr()},
+		{exitRefused, "colon before it", "list --url redis://hunter2@" + server.Addr()},
 		{exitUsage, "unknown shorthand", "list -url=" + wrong},
 		{exitUsage, "scope", "status " + wrong + " k"},
 		{exitUsage, "scope", "status redis+sentinel://s?sentinel_password=hunter2 k"},

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/distlock/distlock/internal/duration"
 )
 
 // This file turns the URLs of other clients into ours: those of Lettuce, and so
@@ -76,6 +78,9 @@ func (u *URL) respell() {
 		u.takeLogin()
 		s.secure = u.takeSecure(s.secure)
 	}
+	if s.store == "redis" {
+		u.respellDurations()
+	}
 	if s.topology == "unix" && s.secure {
 		u.Reject("tls", errors.New("a socket does not use TLS"))
 	}
@@ -101,6 +106,18 @@ func (u *URL) renameParameters() {
 				u.add(ours, u.Query.Get(name))
 				u.Query.Del(name)
 			}
+		}
+	}
+}
+
+var clientDuration = regexp.MustCompile(`_(?:timeout|backoff|time|lifetime|jitter|interval|age)$`)
+
+// respellDurations lets go-redis's own parameters be written as ttl= can be. What
+// we cannot read is left to go-redis, which takes a bare number for seconds.
+func (u *URL) respellDurations() {
+	for name := range u.Query {
+		if d, err := duration.Parse(u.Query.Get(name)); err == nil && clientDuration.MatchString(name) {
+			u.Query.Set(name, d.String())
 		}
 	}
 }
