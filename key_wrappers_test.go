@@ -105,6 +105,7 @@ func TestWrapperThatWouldGiveAWrongLockSaysWhy(t *testing.T) {
 			wantErr(t, Stock.Key(value).Err(), distlock.ErrInvalidKey, why)
 		}
 	}
+	wantErr(t, Stock.Key(panicky{}).Err(), keyenc.ErrPanicked)
 	for _, refused := range []reflect.Type{reflect.TypeFor[*booking](), reflect.TypeFor[sql.NullFloat64]()} {
 		if keyenc.CheckType(refused) == nil {
 			t.Errorf("a guard could be wired to a %v", refused)

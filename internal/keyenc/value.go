@@ -15,6 +15,9 @@ import (
 // maxDepth bounds a chain of pointers or of wrappers, which may lead back to itself.
 const maxDepth = 8
 
+// ErrPanicked marks a reason that is the program's fault, and not fit to show a client.
+var ErrPanicked = errors.New("panicked")
+
 var (
 	errNil     = errors.New("it is nil")
 	errNull    = errors.New("it is NULL")
@@ -38,7 +41,7 @@ func AppendValue(dst []byte, value any) ([]byte, error) {
 func appendRecovering(dst []byte, v reflect.Value) (_ []byte, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a method of %s panicked: %v", v.Type(), cause)
+			err = fmt.Errorf("a method of %s %w: %v", v.Type(), ErrPanicked, cause)
 		}
 	}()
 	id, f, err := unwrap(v)
