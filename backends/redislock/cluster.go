@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,11 +14,12 @@ import (
 
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/batch"
+	"github.com/distlock/distlock/internal/wake"
 )
 
 const (
 	maxRedirects = 3
-	// surveyPeriod is how soon a new master is sampled even if no lock uses it,
+	// surveyPeriod is how soon a new master is watched even if no lock uses it,
 	// so that its restart or the loss of its replicas is seen.
 	surveyPeriod = 5 * time.Second
 )
@@ -30,29 +33,38 @@ type cluster struct {
 	// which submit must leave to mapper.
 	mapper  *batch.Batcher[op]
 	mapped  atomic.Bool
+	changed chan struct{} // asks for a survey
 	helpers sync.WaitGroup
 
 	mu         sync.Mutex
 	masters    map[*redis.Client]*master
-	histories  map[string]*history // by address; they outlive a master that is deposed and comes back
-	surveyed   bool
-	searchedAt time.Time // when discover last found nothing
+	views      map[string]*atomic.Pointer[view] // by address; a deposed master's is what its heir is judged by
+	searchedAt time.Time                        // when discover last found nothing
 	closed     bool
 }
 
 func newCluster(b *Backend, client *redis.ClusterClient) *cluster {
-	c := &cluster{backend: b, client: client, masters: map[*redis.Client]*master{}, histories: map[string]*history{}}
+	c := &cluster{backend: b, client: client, masters: map[*redis.Client]*master{}, views: map[string]*atomic.Pointer[view]{}, changed: make(chan struct{}, 1)}
 	c.mapper = batch.New(batch.Limits{Size: 1024, InFlight: 1, Overlap: 1}, c.mapAndRoute)
 	return c
 }
 
 func (c *cluster) start() {
 	c.helpers.Go(func() {
-		for ok := true; ok; ok = sleep(c.backend.life, surveyPeriod) {
+		for life := c.backend.life; life.Err() == nil; {
 			c.survey()
+			sleep(life, lookPeriod/2)
+			select {
+			case <-life.Done():
+			case <-c.changed:
+			case <-time.After(surveyPeriod):
+			}
 		}
 	})
 }
+
+// surveySoon says that a master has failed, so that another may have taken over.
+func (c *cluster) surveySoon() { wake.Signal(c.changed) }
 
 func (c *cluster) close() {
 	c.mapper.Close()
@@ -73,8 +85,15 @@ func (c *cluster) submit(o op) {
 	}
 }
 
-func (c *cluster) masterOf(ctx context.Context, key string) (*redis.Client, error) {
-	return c.client.MasterForKey(ctx, key)
+func (c *cluster) masterOf(ctx context.Context, key string) (*master, error) {
+	client, err := c.client.MasterForKey(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	if m := c.master(client); m != nil {
+		return m, nil
+	}
+	return nil, driver.ErrClosed
 }
 
 func (c *cluster) mapAndRoute(ops []op) {
@@ -90,7 +109,7 @@ func (c *cluster) mapAndRoute(ops []op) {
 }
 
 func (c *cluster) route(ctx context.Context, o op) {
-	client, err := c.masterOf(ctx, o.key)
+	m, err := c.masterOf(ctx, o.key)
 	if err != nil {
 		if c.backend.life.Err() != nil {
 			err = driver.ErrClosed
@@ -103,9 +122,7 @@ func (c *cluster) route(ctx context.Context, o op) {
 	if !c.mapped.Load() {
 		c.mapped.Store(true)
 	}
-	// Retries of a lent client replay a pipeline whole, and unseen.
-	o.doubtful = o.doubtful || c.client.Options().MaxRetries > 0 && o.verb == verbRelease
-	c.sendTo(client, o)
+	m.submit(o)
 }
 
 func (c *cluster) sendTo(client *redis.Client, o op) {
@@ -126,10 +143,10 @@ func (c *cluster) master(client *redis.Client) *master {
 	m := c.masters[client]
 	if m == nil {
 		addr := client.Options().Addr
-		if c.histories[addr] == nil {
-			c.histories[addr] = &history{inCluster: true, latecomer: c.surveyed}
+		if c.views[addr] == nil {
+			c.views[addr] = new(atomic.Pointer[view])
 		}
-		m = newMaster(c.backend, client, c.histories[addr], c)
+		m = newMaster(c.backend, client, c.views[addr], c)
 		c.masters[client] = m
 		m.start()
 	}
@@ -145,7 +162,7 @@ func (c *cluster) forEachMaster(ctx context.Context, fn func(context.Context, *m
 	})
 }
 
-// survey starts sampling new masters, and stops those that have stepped down.
+// survey starts watching new masters, and stops those that have stepped down.
 func (c *cluster) survey() {
 	ctx, cancel := context.WithTimeout(c.backend.life, c.backend.requestTimeout())
 	defer cancel()
@@ -155,7 +172,6 @@ func (c *cluster) survey() {
 	}
 	var former []*master
 	c.mu.Lock()
-	c.surveyed = true
 	for client, m := range c.masters {
 		if _, ok := current.Load(m); !ok {
 			former = append(former, m)
@@ -174,13 +190,15 @@ func (c *cluster) redirect(o op, err error) bool {
 	if moved || redis.IsClusterDownError(err) {
 		c.client.ReloadState(c.backend.life)
 	}
-	if o.asking = false; !moved {
+	o.asking = false
+	if !moved {
 		addr, o.asking = redis.IsAskError(err)
 	}
 	if !moved && !o.asking || o.redirects == maxRedirects {
 		return false
 	}
 	o.redirects++
+	addr = bracketIPv6(addr)
 	target := c.known(addr)
 	if target == nil {
 		target = c.discover(addr)
@@ -208,7 +226,7 @@ func (c *cluster) known(addr string) *redis.Client {
 // After finding none it rests, or each operation of a batch would reload in turn.
 func (c *cluster) discover(addr string) (found *redis.Client) {
 	c.mu.Lock()
-	resting := time.Since(c.searchedAt) < samplePeriod/4
+	resting := time.Since(c.searchedAt) < lookPeriod/4
 	c.mu.Unlock()
 	if resting {
 		return nil
@@ -230,8 +248,14 @@ func (c *cluster) discover(addr string) (found *redis.Client) {
 	return found
 }
 
+// bracketIPv6 turns "::1:7001", as Redis writes it, into "[::1]:7001".
+func bracketIPv6(addr string) string {
+	colon := strings.LastIndexByte(addr, ':')
+	return net.JoinHostPort(strings.Trim(addr[:max(colon, 0)], "[]"), addr[colon+1:])
+}
+
 // hasAddress also knows the address that a node announces, where go-redis has
 // put another in its place.
 func hasAddress(client *redis.Client, addr string) bool {
-	return client.Options().Addr == addr || client.Options().NodeAddress == addr
+	return client.Options().Addr == addr || bracketIPv6(client.Options().NodeAddress) == addr
 }

@@ -22,6 +22,11 @@ func TestConformance(t *testing.T) {
 		server := testserver.NewRedis(t)
 		conform(t, server.URL(), server)
 	})
+	t.Run("Evicting", func(t *testing.T) {
+		t.Parallel()
+		server := testserver.NewRedis(t, testserver.Config("maxmemory 64mb", "maxmemory-policy volatile-lru"))
+		conform(t, server.URL(), server)
+	})
 	t.Run("Replicated", func(t *testing.T) {
 		t.Parallel()
 		group := testserver.NewReplicated(t, 1)
@@ -52,7 +57,7 @@ func conform(t *testing.T, url string, servers ...*testserver.Redis) {
 			Open: func(lease time.Duration) (driver.Backend, error) { return open(url, lease) },
 			Leftovers: func() (keys []string, err error) {
 				for _, server := range servers {
-					found, err := server.Do("KEYS", "*"+namespace+"*").StringSlice()
+					found, err := keysOn(server, "*"+namespace+"*")
 					if err != nil {
 						return nil, err
 					}

@@ -1,8 +1,8 @@
 package redislock
 
 import (
-	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,43 +10,49 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// ackTimeout bounds WAIT, which blocks its connection.
-	ackTimeout = 300 * time.Millisecond
-	// timeDigits is the length of a server time in microseconds, and so of a token.
-	timeDigits = 16
-)
-
 var errBadReply = errors.New("the script's reply is malformed")
 
-// exchange is one request for a batch, and its replies.
+// exchange is one request for a batch, and its replies. After the script come the
+// commands that show whether its grants count: a read of the witness, and WAIT.
 type exchange struct {
-	calls     []*redis.Cmd // one for the batch, or on a Cluster one for each operation
-	sent      time.Time
+	master *master
+	conn   *conn
+	view   *view
+	sent   time.Time
+
+	calls     []*redis.Cmd // one for the batch, or on a sharded server one for each operation
 	roundTrip time.Duration
-	unacked   error
-	server    *server
+	forgot    error // why the server may have granted what another holds
+	unacked   error // why replicas may not have what was written
 }
 
 // run sends ops. An error means that the connection failed, and that any of them
 // may have run.
-func (c *conn) run(ops []op) (exchange, error) {
-	x := exchange{server: c.server, sent: time.Now(), calls: make([]*redis.Cmd, 1)}
-	if c.master.cluster != nil {
+func (x *exchange) run(ops []op) error {
+	if len(ops) == 0 {
+		return nil
+	}
+	calls := 1
+	if x.master.sharded.Load() {
 		// Keys of one call must share a slot, and while that slot migrates a call
 		// with several of them is refused outright.
-		x.calls = make([]*redis.Cmd, len(ops))
+		calls = len(ops)
 	}
-	c.usedAt = x.sent
-	err := c.exchange(&x, ops, false)
-	for _, call := range x.calls {
-		if err == nil && call.Err() != nil && redis.HasErrorPrefix(call.Err(), "NOSCRIPT") {
-			err = c.exchange(&x, ops, true)
-			break
-		}
+	x.calls = make([]*redis.Cmd, calls)
+	err := x.request(ops, false)
+	if err == nil && slices.ContainsFunc(x.calls, lacksScript) {
+		err = x.request(ops, true)
+	}
+	if err == nil && calls < len(ops) && isCrossSlot(x.calls[0].Err()) {
+		x.master.sharded.Store(true) // one address, with shards behind it
+		return x.run(ops)
 	}
 	x.roundTrip = time.Since(x.sent)
-	return x, err
+	return err
+}
+
+func lacksScript(call *redis.Cmd) bool {
+	return call.Err() != nil && redis.HasErrorPrefix(call.Err(), "NOSCRIPT")
 }
 
 // share returns the operations of the ith call.
@@ -57,111 +63,129 @@ func (x *exchange) share(ops []op, i int) []op {
 	return ops[i : i+1]
 }
 
-// exchange makes the calls that have not run yet. With load they carry the
-// script's source, which also puts it in the server's cache.
-func (c *conn) exchange(x *exchange, ops []op, load bool) error {
-	m := c.master
-	deadline := x.server.timeAt(x.sent.Add(m.timeout))
-	cmds := make([]redis.Cmder, 0, len(x.calls)+1)
-	var needsAck bool
-	for i, call := range x.calls {
-		share := x.share(ops, i)
-		for j := range share {
-			needsAck = needsAck || share[j].verb.needsAck()
-		}
-		if call != nil && !redis.HasErrorPrefix(call.Err(), "NOSCRIPT") {
+// request makes the calls that have not run yet. withSource also puts the script in
+// the server's cache.
+func (x *exchange) request(ops []op, withSource bool) error {
+	m, v, ctx := x.master, x.view, x.master.life
+	cmds := make([]redis.Cmder, 0, len(x.calls)+2)
+	for i, made := range x.calls {
+		if made != nil && !lacksScript(made) {
 			continue
 		}
-		if len(share) == 1 && share[0].asking {
-			cmds = append(cmds, redis.NewCmd(m.life, "asking"))
+		share := x.share(ops, i)
+		if share[0].asking {
+			cmds = append(cmds, redis.NewCmd(ctx, "asking"))
 		}
-		x.calls[i] = redis.NewCmd(m.life, m.backend.layout.script().args(share, deadline, load)...)
+		x.calls[i] = redis.NewCmd(ctx, m.backend.layout.script().args(x.callFor(share), withSource)...)
 		cmds = append(cmds, x.calls[i])
 	}
-	acks := x.server.acks()
-	var wait *redis.IntCmd
-	if acks > 0 && needsAck {
-		wait = redis.NewIntCmd(m.life, "wait", acks, max(min(ackTimeout, m.timeout/2).Milliseconds(), 1))
+
+	var claims, needsAck bool
+	for i := range ops {
+		claims, needsAck = claims || ops[i].verb.claims(), needsAck || ops[i].verb.needsAck()
+	}
+	var (
+		witness *redis.StringCmd
+		stats   *redis.InfoCmd
+		wait    *redis.IntCmd
+	)
+	if claims && v.guarded {
+		witness = redis.NewStringCmd(ctx, "get", &v.witnessKey)
+		cmds = append(cmds, witness)
+		if v.witness.isExposed(v.sample.eviction, v.sample.time) && v.sample.countsEvictions {
+			stats = redis.NewInfoCmd(ctx, "info", "stats")
+			cmds = append(cmds, stats)
+		}
+	}
+	if needsAck && v.acks > 0 {
+		wait = redis.NewIntCmd(ctx, "wait", v.acks, max(v.ackTimeout.Milliseconds(), 1))
 		cmds = append(cmds, wait)
 	}
-	if err := c.send(m.life, cmds); err != nil {
+	if err := x.conn.send(ctx, cmds...); err != nil {
 		return err
 	}
-	x.unacked = x.server.judgeAcks(acks, wait)
-	return nil
-}
 
-// send returns an error only if the connection failed.
-func (c *conn) send(ctx context.Context, cmds []redis.Cmder) error {
-	if len(cmds) == 1 {
-		_ = c.Process(ctx, cmds[0])
-	} else {
-		pipe := c.Pipeline()
-		_ = pipe.BatchProcess(ctx, cmds...)
-		_, _ = pipe.Exec(ctx) // it reports only the first error, so each is read below
+	if witness != nil {
+		x.forgot = v.judgeWitness(x.sent, witness, stats)
 	}
-	for _, cmd := range cmds {
-		// go-redis gives up on a connection that has said READONLY.
-		if err := cmd.Err(); err != nil && (!isReply(err) || redis.IsReadOnlyError(err)) {
-			return err
-		}
+	x.unacked = v.judgeAcks(wait)
+	if x.forgot != nil || wait != nil && x.unacked != nil {
+		m.watcher.nudge()
 	}
 	return nil
 }
 
-// args returns the command that runs ops, as batch.lua reads it.
-func (s *script) args(ops []op, deadline int64, withSource bool) []any {
-	args := make([]any, 0, 4+3*len(ops))
-	if withSource {
-		args = append(args, "eval", &s.source, len(ops))
-	} else {
-		args = append(args, "evalsha", &s.hash, len(ops))
+func (x *exchange) callFor(ops []op) call {
+	c := call{ops: ops, deadline: int64(x.view.timeAt(x.sent.Add(x.master.timeout)))}
+	if x.declaresSpareKey(&ops[0]) {
+		c.spareKey = ops[0].key + "?"
 	}
-	verbs := strconv.AppendInt(make([]byte, 0, timeDigits+len(ops)), max(deadline, 1e15), 10)
-	for i := range ops {
-		if ops[i].followers > 0 {
-			verbs = append(verbs, '+')
-		}
-		args, verbs = append(args, &ops[i].key), append(verbs, byte(ops[i].verb))
-	}
-	args = append(args, verbs)
-	for i := range ops { // pointers, since a value would be copied to the heap
-		o := &ops[i]
-		if o.followers > 0 {
-			args = append(args, &o.followers)
-		}
-		if args = append(args, &o.ticket); o.verb != verbRelease {
-			args = append(args, &o.milliseconds)
-		}
-	}
-	return args
+	// A node that is asked to import a slot lets a script touch any key in it.
+	mayExpand := x.master.cluster == nil || ops[0].asking || c.spareKey != ""
+	c.mode = modeOf(x.view.noExpiry, mayExpand)
+	return c
 }
 
-// deliver answers each operation, or passes it on if the Cluster redirected it.
-func (x *exchange) deliver(ops []op, c *cluster) {
+func (x *exchange) declaresSpareKey(o *op) bool {
+	if x.master.cluster == nil || o.asking || !x.master.backend.layout.canSpare() {
+		return false
+	}
+	if o.expansion == expansionUnknown {
+		return o.verb == verbRenew && (o.followers > 0 || x.view.noExpiry)
+	}
+	return o.expansion == expansionNeeded
+}
+
+// deliver answers each operation, or sends it on if the Cluster says to.
+func (x *exchange) deliver(ops []op) {
 	for i, call := range x.calls {
 		share := x.share(ops, i)
-		r := result{sent: x.sent, roundTrip: x.roundTrip, unacked: x.unacked}
-		reply, err := x.read(call, len(share))
+		r := result{sent: x.sent, roundTrip: x.roundTrip}
+		reply, err := readReply(call, len(share))
+		if x.master.cluster != nil && x.resend(share[0], reply, err) {
+			continue
+		}
 		if err != nil {
-			if c == nil || !c.redirect(share[0], err) {
-				r.err = classify(err)
-				fail(share, r)
-			}
+			r.err = classify(err)
+			fail(share, r)
 			continue
 		}
 		r.serverTime = reply.serverTime
 		for j := range share {
-			switch r.outcome, r.err = outcome(reply.outcomes[j]), nil; r.outcome {
-			case outcomeLate:
+			o := &share[j]
+			r.outcome, r.err, r.unacked = outcome(reply.outcomes[j]), nil, x.unacked
+			switch {
+			case r.outcome == outcomeLate:
 				r.err = errLate
-			case outcomeError:
+				x.master.watcher.nudge() // its clock may have stepped
+			case r.outcome == outcomeError:
 				r.err = reply.nextError()
-			default:
+			case x.forgot != nil && o.verb.claims():
+				r.unacked = x.forgot
 			}
-			share[j].asker.answer(&share[j], r)
+			o.asker.answer(o, r)
 		}
 	}
+}
+
+// resend reports whether o has been sent again, here or to another master.
+func (x *exchange) resend(o op, r reply, err error) bool {
+	switch {
+	case err == nil && outcome(r.outcomes[0]) == outcomeMustExpand:
+		o.expansion = expansionNeeded
+	case err == nil:
+		return false
+	case !x.declaresSpareKey(&o) || !isMigrating(err):
+		return x.master.cluster.redirect(o, err)
+	case o.verb == verbRenew:
+		o.expansion = expansionForgone
+	default:
+		// Redis 6 says ASK for the spare key's sake, though the lock is still here.
+		// Following that would make a second lock on the other node.
+		return false
+	}
+	x.master.submit(o)
+	return true
 }
 
 // reply is what batch.lua returns.
@@ -171,21 +195,21 @@ type reply struct {
 	failures   string
 }
 
-func (x *exchange) read(call *redis.Cmd, ops int) (r reply, err error) {
+func readReply(call *redis.Cmd, ops int) (r reply, err error) {
 	text, err := call.Text()
 	if err != nil {
 		return r, err
 	}
-	if text, r.failures, _ = strings.Cut(text, "\n"); len(text) < ops {
+	text, r.failures, _ = strings.Cut(text, "\n")
+	if len(text) < ops {
 		return r, errBadReply
 	}
-	if r.outcomes, text = text[:ops], text[ops:]; text == "" {
-		return r, nil
+	r.outcomes = text[:ops]
+	if stamp := text[ops:]; stamp != "" {
+		if r.serverTime, err = strconv.ParseInt(stamp, 10, 64); err != nil {
+			return r, errBadReply
+		}
 	}
-	if r.serverTime, err = strconv.ParseInt(text, 10, 64); err != nil {
-		return r, errBadReply
-	}
-	x.server.setTime(r.serverTime, x.sent.Add(x.roundTrip))
 	return r, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/redislock"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -31,7 +31,7 @@ func TestGrantThatNoReplicaHasIsUndone(t *testing.T) {
 		wantFailure(t, a.enter(job, brief), distlock.ErrUnavailable, "of 2 replicas acknowledged")
 	}
 	must(t, held.Release())
-	eventually(t, "nothing is left, though the replica is still stalled", isEmpty(servers.Master))
+	eventually.True(t, "nothing is left, though the replica is still stalled", isEmpty(servers.Master))
 	servers.Replicas[0].Resume()
 	must(t, b.enter(job))
 }
@@ -59,7 +59,7 @@ func TestGrantsResumeWithoutADeadReplica(t *testing.T) {
 			if must(t, p.enter(job)); time.Since(began) < c.window {
 				t.Errorf("a grant went unacknowledged after only %v", time.Since(began))
 			}
-			eventually(t, "a warning", func() bool { return p.log.count("no longer wait") == 1 })
+			eventually.True(t, "a warning", func() bool { return p.log.count("no longer wait") == 1 })
 		})
 	}
 }
@@ -111,7 +111,7 @@ func survive(t *testing.T, url string, failover func()) {
 	}()
 	failover()
 	for _, p := range []process{a, b} {
-		eventually(t, "the new master has the lock", func() bool { return errors.Is(p.enter(job, distlock.Fair(), brief), distlock.ErrBusy) })
+		eventually.True(t, "the new master has the lock", func() bool { return errors.Is(p.enter(job, distlock.Fair(), brief), distlock.ErrBusy) })
 	}
 	must(t, lock.Release())
 	if must(t, <-waiter); after <= before || a.log.count("lock was lost") > 0 {
@@ -152,42 +152,6 @@ func TestHolderLivesThroughAFailover(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestRestartAdmitsNobodyForOneLease(t *testing.T) {
-	t.Parallel()
-	const ttl = 6 * time.Second
-	server := testserver.NewRedis(t)
-	a, b, off := open(t, server.URL(), "ttl=6s"), open(t, server.URL(), "ttl=1h"), open(t, server.URL(), "restart_grace=off", "ttl=1h")
-	lock := a.hold(t, job)
-	before, restarted := tokenOf(t, lock, job), time.Now()
-	must(t, server.Restart())
-
-	wantFailure(t, b.enter(job, brief), distlock.ErrUnavailable, "has restarted")
-	wantFailure(t, open(t, server.URL(), "restart_grace=always", "ttl=1h").enter(job, brief), distlock.ErrUnavailable, "has restarted")
-	must(t, off.enter(distlock.Name("other")))
-	<-lock.Context().Done()
-	if after := tokenOf(t, a.hold(t, job), job); after <= before || time.Since(restarted) < ttl {
-		t.Errorf("after %v, the token went from %d to %d", time.Since(restarted), before, after)
-	}
-}
-
-func TestRestartFromAStaleSnapshotIsNotTakenForAPromotion(t *testing.T) {
-	t.Parallel()
-	servers := testserver.NewReplicated(t, 1)
-	p := open(t, servers.URL(), "ttl=1h")
-	must(t, servers.Master.Do("save").Err())
-	must(t, p.enter(job))
-	must(t, servers.Master.Restart())
-	wantFailure(t, p.enter(job, brief), distlock.ErrUnavailable, "has restarted")
-}
-
-func TestHolderChecksItsLockAsSoonAsItReconnects(t *testing.T) {
-	t.Parallel()
-	server := testserver.NewRedis(t)
-	lock := open(t, server.URL(), "ttl=1h").hold(t, job)
-	must(t, server.Restart())
-	eventually(t, "the holder is told", func() bool { return errors.Is(context.Cause(lock.Context()), distlock.ErrLost) })
 }
 
 // behindName returns a client whose address can be moved, as a DNS name can.
@@ -243,7 +207,7 @@ func TestDeadClusterMasterFailsOnlyItsOwnLocks(t *testing.T) {
 		must(t, lock.Release())
 	}
 	cluster.Nodes[0].Kill()
-	eventually(t, "the Cluster marks the master as failed", func() bool {
+	eventually.True(t, "the Cluster marks the master as failed", func() bool {
 		return strings.Contains(p.enter(dead[0], distlock.Wait(0)).Error(), redis.ErrClusterTopologyUnhealthy.Error())
 	})
 	var callers sync.WaitGroup
@@ -267,9 +231,9 @@ func TestAddressThatMovesBackAdmitsNobodyForOneLease(t *testing.T) {
 	p := lend(t, client, redislock.TTL(3*time.Second))
 	must(t, p.enter(job))
 	moveTo(second)
-	eventually(t, "the Backend follows", func() bool {
+	eventually.True(t, "the Backend follows", func() bool {
 		must(t, first.Do("client", "kill", "type", "normal").Err())
-		return p.enter(job) == nil && callsOf(t, second, "set") > 0
+		return p.enter(job) == nil && callsOf(t, second, "mget") > 0
 	})
 	cutOff := open(t, second.URL(), "ttl=3s").hold(t, job)
 	second.Kill()
@@ -283,10 +247,11 @@ func TestClusterHeirHasExactlyItsMastersGrace(t *testing.T) {
 	cluster := testserver.NewCluster(t, 1, testserver.FailureTimeout(30*time.Second))
 	p := open(t, cluster.URL(), "ttl=1h")
 	lock := p.hold(t, job)
-	first := cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(node *testserver.Redis) bool { return !isEmpty(node)() })]
+	first := cluster.Nodes[holderOf(cluster)]
 	must(t, lock.Release())
 	failOver := func(master *testserver.Redis) *testserver.Redis {
 		must(t, cluster.AwaitHealthy())
+		awaitAcks(t, master, 1)
 		heir, err := cluster.Failover(master)
 		must(t, err)
 		return heir
@@ -307,9 +272,10 @@ func TestClusterHeirHasExactlyItsMastersGrace(t *testing.T) {
 		return strings.Contains(err.Error(), "has restarted")
 	}
 	must(t, first.Restart())
-	eventually(t, "the restart is seen", inGrace)
+	eventually.True(t, "the restart is seen", inGrace)
 	must(t, cluster.AwaitHealthy())
+	awaitAcks(t, first, 1)
 	must(t, second.Do("cluster", "failover", "takeover").Err()) // the masters would not vote again so soon
 	first.Kill()
-	eventually(t, "the heir is reached", inGrace)
+	eventually.True(t, "the heir is reached", inGrace)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/redislock"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 	"github.com/distlock/distlock/internal/testserver/proxy"
 )
@@ -23,9 +25,13 @@ var job = distlock.Name("job")
 // awaitRenewal returns once job's expiry has moved on.
 func awaitRenewal(t *testing.T, server *testserver.Redis) {
 	t.Helper()
-	expiry := func() int64 { at, _ := server.Do("pexpiretime", "distlock:{job}").Int64(); return at }
+	expiry := func() int64 {
+		const script = "local now = redis.call('TIME') return now[1] * 1000 + now[2] / 1000 + redis.call('PTTL', KEYS[1])"
+		at, _ := server.Do("eval", script, 1, "distlock:{job}").Int64()
+		return at
+	}
 	first := expiry()
-	eventually(t, "a renewal", func() bool { return expiry() > first+500 })
+	eventually.True(t, "a renewal", func() bool { return expiry() > first+500 })
 }
 
 func TestNobodyNoticesFlushedScripts(t *testing.T) {
@@ -39,65 +45,6 @@ func TestNobodyNoticesFlushedScripts(t *testing.T) {
 	flush()
 	if must(t, lock.Release()); !isEmpty(server)() || p.log.count("failed") > 0 {
 		t.Error("the release or a renewal failed")
-	}
-}
-
-func TestDeniedCommandsWorkOrAreNamed(t *testing.T) {
-	t.Parallel()
-	for rules, warning := range map[string]string{
-		"~* &* +@all -wait":       "does not allow WAIT",
-		"~* &* +@all -info":       "does not allow INFO",
-		"~* resetchannels +@all":  "waiters poll",
-		"~* &* +@all -@pubsub":    "waiters poll",
-		"~* &* +@all -@dangerous": "does not allow INFO",
-	} {
-		t.Run(rules, func(t *testing.T) {
-			t.Parallel()
-			url := testserver.NewReplicated(t, 1, testserver.User("locks", secret, rules)).URL()
-			a, b := open(t, url), open(t, url)
-			handOver(t, a, b)
-			handOver(t, b, a)
-			eventually(t, "one warning", func() bool { return a.log.count(warning) == 1 })
-		})
-	}
-	for rules, missing := range map[string]string{
-		"~* &* +@all -eval":    "eval",
-		"~* &* +@all -evalsha": "evalsha",
-		"~* &* +@all -time":    "time",
-		"~* &* +@all -set":     "command",
-		"~other:* &* +@all":    "keys",
-	} {
-		t.Run(rules, func(t *testing.T) {
-			t.Parallel()
-			backend, err := redislock.Open(t.Context(), testserver.NewRedis(t, testserver.User("locks", secret, rules)).URL())
-			if err == nil {
-				err = adopt(t, backend, new(logBuffer)).enter(job, distlock.Wait(distlock.Forever))
-			}
-			if err == nil || errors.Is(err, distlock.ErrBusy) || !strings.Contains(err.Error(), missing) {
-				t.Errorf("got %v, want it to name %q", err, missing)
-			}
-		})
-	}
-	t.Run("WAIT with replicas=1", func(t *testing.T) {
-		t.Parallel()
-		url := testserver.NewReplicated(t, 1, testserver.User("locks", secret, "~* &* +@all -wait")).URL()
-		wantFailure(t, open(t, url, "replicas=1").enter(job), distlock.ErrUnavailable, "needs the WAIT command")
-	})
-}
-
-func TestDocumentedACLIsEnough(t *testing.T) {
-	t.Parallel()
-	const rules = "~distlock:* &distlock:* +eval +evalsha +time +info +wait +ping +select +subscribe +publish +scan +type +get +mget +set +del +exists +pttl +pexpire +pexpireat +@sortedset"
-	servers := testserver.NewReplicated(t, 1, testserver.User("locks", secret, rules))
-	a, b := open(t, servers.URL()), open(t, servers.URL())
-	handOver(t, a, b)
-	must(t, a.enter(job, distlock.HoldAtLeast(time.Hour)))
-	if keys, err := b.List(t.Context(), ""); err != nil || len(keys) != 1 {
-		t.Errorf("got %v, %v", keys, err)
-	}
-	must(t, b.Break(t.Context(), job))
-	if denials, _ := servers.Master.Do("acl", "log").Slice(); a.log.count("WARN") > 0 || strings.Contains(fmt.Sprint(denials), "lua") {
-		t.Errorf("something was denied: %v", denials)
 	}
 }
 
@@ -119,30 +66,20 @@ func TestFullServerStillRenewsAndReleases(t *testing.T) {
 	}
 }
 
-func TestEvictionPolicyIsWarnedOfOnce(t *testing.T) {
-	t.Parallel()
-	for config, want := range map[string]int{"maxmemory-policy volatile-lru": 1, "maxmemory-policy noeviction": 0} {
-		p := open(t, testserver.NewRedis(t, testserver.Config("maxmemory 64mb", config)).URL())
-		if must(t, p.enter(job)); p.log.count("may evict") != want {
-			t.Errorf("%s gave %d warnings", config, p.log.count("may evict"))
-		}
-	}
-}
-
 func TestClaimThatLandsAfterItsCleanUpLeavesNothing(t *testing.T) {
 	t.Parallel()
 	server := testserver.NewRedis(t)
 	link := proxy.New(t, server.Addr())
 	p := open(t, link.Route(server.URL()), "ttl=1h")
 	must(t, p.enter(job))
+	must(t, server.Do("config", "resetstat").Err())
 	link.Stall()
 	must(t, p.enter(job)) // on a second connection, once the first has timed out
+	// The claim's clean-up comes first, or it would hide what the claim did.
+	eventually.True(t, "a claim, a release and the clean-up", func() bool { return callsOf(t, server, "evalsha") >= 3 })
 	calls := callsOf(t, server, "evalsha")
 	link.Heal()
-	if calls < 4 {
-		t.Fatalf("only %d calls ran", calls)
-	}
-	time.Sleep(300 * time.Millisecond) // for the stalled request to land
+	eventually.True(t, "the stalled claim lands", func() bool { return callsOf(t, server, "evalsha") > calls })
 	if !isEmpty(server)() {
 		t.Error("the stalled claim took the lock")
 	}
@@ -158,7 +95,7 @@ func TestGhostOfAReleasedLockIsRemovedByItsOwner(t *testing.T) {
 	must(t, open(t, server.URL()).enter(job))
 }
 
-func TestSaturatedLentPoolCostsNoHeldLock(t *testing.T) {
+func TestSaturatedLentPoolHoldsUpNoLock(t *testing.T) {
 	t.Parallel()
 	server := testserver.NewRedis(t)
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
@@ -171,13 +108,11 @@ func TestSaturatedLentPoolCostsNoHeldLock(t *testing.T) {
 	}
 	defer hogs.Wait()
 	defer client.Close()
-	eventually(t, "the pool is taken", func() bool {
+	eventually.True(t, "the pool is taken", func() bool {
 		stats := client.PoolStats()
 		return int(stats.TotalConns) >= size && stats.IdleConns == 0
 	})
-	late := lend(t, client)
-	wantFailure(t, late.enter(distlock.Name("other"), distlock.Wait(0)), distlock.ErrUnavailable, "")
-	must(t, late.backend.Close())
+	must(t, lend(t, client).enter(distlock.Name("other")))
 	for range 5 {
 		awaitRenewal(t, server)
 	}
@@ -208,10 +143,7 @@ func TestSlotMigrationUnderLoadAdmitsOneHolder(t *testing.T) {
 	defer stop()
 
 	lock := open(t, cluster.URL(), "ttl=4s").hold(t, job)
-	from := 0
-	for isEmpty(cluster.Nodes[from])() {
-		from++
-	}
+	from := holderOf(cluster)
 	for hop := range 4 {
 		source, target := cluster.Nodes[(from+hop)%3], cluster.Nodes[(from+hop+1)%3]
 		targetID := target.Do("cluster", "myid").Val()
@@ -219,7 +151,7 @@ func TestSlotMigrationUnderLoadAdmitsOneHolder(t *testing.T) {
 		must(t, source.Do("cluster", "setslot", slot, "migrating", targetID).Err())
 		step := func() {
 			before := entries.Load()
-			eventually(t, "callers get in", func() bool { return entries.Load() > before+20 })
+			eventually.True(t, "callers get in", func() bool { return entries.Load() > before+20 })
 		}
 		if hop == 0 {
 			// The lone holder must survive a waiter, its move and renewals on both sides.
@@ -260,12 +192,35 @@ func TestSlotMigrationUnderLoadAdmitsOneHolder(t *testing.T) {
 	}
 }
 
+func TestHolderFollowsItsLockToAnIPv6Node(t *testing.T) {
+	t.Parallel()
+	cluster := testserver.NewCluster(t, 0, testserver.Config("bind 127.0.0.1 ::1"), testserver.FailureTimeout(patience))
+	for _, node := range cluster.Nodes {
+		must(t, node.Do("config", "set", "cluster-announce-ip", "::1").Err())
+	}
+	eventually.True(t, "every node knows the others by IPv6", func() bool {
+		return !slices.ContainsFunc(cluster.Nodes, func(node *testserver.Redis) bool {
+			return strings.Contains(fmt.Sprint(node.Do("cluster", "slots").Val()), "127.0.0.1")
+		})
+	})
+	lock := open(t, cluster.URL(), "ttl=4s").hold(t, job)
+	at := holderOf(cluster)
+	target := cluster.Nodes[(at+1)%3]
+	migrate(t, cluster, cluster.Nodes[at], target, "distlock:{job}")
+	if err := cluster.Nodes[at].Do("get", "distlock:{job}").Err(); !strings.Contains(fmt.Sprint(err), " ::1:") {
+		t.Fatalf("the redirection is %v", err)
+	}
+	eventually.True(t, "renewals for more than a lease", func() bool { return callsOf(t, target, "asking") > 5 })
+	must(t, lock.Release())
+}
+
 func TestUncontendedCallsCostTwoRequestsAndNoWait(t *testing.T) {
 	t.Parallel()
 	server := testserver.NewRedis(t)
 	link := proxy.New(t, server.Addr())
 	p := open(t, link.Route(server.URL()))
-	eventually(t, "the subscription", func() bool { return callsOf(t, server, "subscribe") > 0 })
+	eventually.True(t, "the subscriptions", func() bool { return callsOf(t, server, "subscribe") >= 2 })
+	must(t, server.Do("config", "resetstat").Err())
 	link.DelayReplies(20 * time.Millisecond)
 	must(t, p.enter(job))
 	if calls := callsOf(t, server, "evalsha"); calls > 3 { // a first subscription checks holders again
@@ -302,7 +257,7 @@ func TestBacklogOfFairWaitersKeepsItsPlaces(t *testing.T) {
 			return err
 		}, distlock.Fair(), distlock.Wait(distlock.Forever))
 	})
-	eventually(t, "the latecomer is queued", func() bool { s, _ := late.Status(t.Context(), job); return s.Waiting == backlog+1 })
+	eventually.True(t, "the latecomer is queued", func() bool { s, _ := late.Status(t.Context(), job); return s.Waiting == backlog+1 })
 	link.DelayReplies(2 * time.Millisecond) // the backlog now takes longer than a silent waiter lives
 	must(t, gate.Release())
 	must(t, <-last)

@@ -2,9 +2,6 @@ package redislock
 
 import (
 	"context"
-	_ "embed"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock/backends/driver"
 )
@@ -15,6 +12,10 @@ type layout interface {
 	start()
 	script() *script
 	key(lock string) string
+	// commands are samples of those that its script needs, for prove.
+	commands(noExpiry bool) []string
+	// canSpare reports whether it can store a lock with no expiry.
+	canSpare() bool
 	// check refuses a ticket that the layout cannot honour.
 	check(t *driver.Ticket) error
 	// grant returns the tokens of a grant made at the given server time.
@@ -33,34 +34,43 @@ type layout interface {
 	breakHolders(ctx context.Context, lock string) error
 }
 
-//go:embed batch.lua
-var batchLua string
-
-// script is a layout's Lua, followed by the loop that runs a batch.
-type script struct{ source, hash string }
-
-func newScript(layoutLua string) *script {
-	source := layoutLua + batchLua
-	return &script{source, redis.NewScript(source).Hash()}
+// Traits implements driver.Describer.
+func (b *Backend) Traits() driver.Traits {
+	return driver.Traits{Lease: b.ttl, NoTokens: b.redisson, NoModes: b.redisson, NoInspection: b.redisson}
 }
 
 // Status implements driver.Backend.
 func (b *Backend) Status(ctx context.Context, lock string) (driver.Status, error) {
-	if b.life.Err() != nil {
-		return driver.Status{}, driver.ErrClosed
-	}
-	return b.layout.status(ctx, lock)
+	return inquire(ctx, b, func() (driver.Status, error) { return b.layout.status(ctx, lock) })
 }
 
 // List implements driver.Backend.
 func (b *Backend) List(ctx context.Context, prefix string) ([]string, error) {
+	return inquire(ctx, b, func() ([]string, error) { return b.layout.list(ctx, prefix) })
+}
+
+// inquire returns ask's answer, or returns when ctx ends, which go-redis would not do
+// in the middle of I/O.
+func inquire[T any](ctx context.Context, b *Backend, ask func() (T, error)) (none T, _ error) {
 	if b.life.Err() != nil {
-		return nil, driver.ErrClosed
+		return none, driver.ErrClosed
 	}
-	return b.layout.list(ctx, prefix)
+	var answer T
+	answered := make(chan error, 1)
+	go func() {
+		var err error
+		answer, err = ask()
+		answered <- err
+	}()
+	select {
+	case err := <-answered:
+		return answer, classify(err)
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
 }
 
 // Break implements driver.Backend.
 func (b *Backend) Break(ctx context.Context, lock string) error {
-	return b.layout.breakHolders(ctx, lock)
+	return classify(b.layout.breakHolders(ctx, lock))
 }

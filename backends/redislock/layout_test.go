@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -128,6 +129,6 @@ func TestDeadProcessesLeaveNothingInAKey(t *testing.T) {
 		justAlive := -float64(time.Now().Add(time.Second).UnixMilli())
 		must(t, rdb.ZAdd(t.Context(), "distlock:{job}", redis.Z{Member: "@DEAD", Score: justAlive}, redis.Z{Member: "DEAD:1 1 30000 7 host", Score: 2e15}).Err())
 		must(t, lock.Release())
-		eventually(t, "the key goes with the waiter that was offered it", isEmpty(server))
+		eventually.True(t, "the key goes with the waiter that was offered it", isEmpty(server))
 	}
 }

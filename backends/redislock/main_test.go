@@ -3,9 +3,11 @@ package redislock_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/redislock"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -77,20 +80,11 @@ func (p process) queue(t *testing.T, key distlock.Key, n int, opts ...distlock.O
 	t.Helper()
 	done := make(chan error, 1)
 	go func() { done <- p.enter(key, opts...) }()
-	eventually(t, "the waiter is queued", func() bool {
+	eventually.True(t, "the waiter is queued", func() bool {
 		status, err := p.Status(t.Context(), key)
 		return err == nil && status.Waiting == n
 	})
 	return done
-}
-
-func eventually(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !ok(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
 }
 
 func must(t *testing.T, err error) {
@@ -107,8 +101,53 @@ func tokenOf(t *testing.T, lock *distlock.Lock, key distlock.Key) int64 {
 	return token
 }
 
+// isWitness reports whether a key is one of the few that stay for a namespace.
+func isWitness(key string) bool { return strings.Contains(key, ":witness") }
+
+// keysOn returns the keys of a server's locks.
+func keysOn(server *testserver.Redis, pattern string) ([]string, error) {
+	keys, err := server.Do("keys", pattern).StringSlice()
+	return slices.DeleteFunc(keys, isWitness), err
+}
+
 func isEmpty(server *testserver.Redis) func() bool {
-	return func() bool { return server.Do("dbsize").Val() == int64(0) }
+	return func() bool {
+		keys, err := keysOn(server, "*")
+		return err == nil && len(keys) == 0
+	}
+}
+
+// holderOf returns the index of the first node that has a lock.
+func holderOf(cluster *testserver.Cluster) int {
+	return slices.IndexFunc(cluster.Nodes, func(node *testserver.Redis) bool { return !isEmpty(node)() })
+}
+
+// awaitAcks waits until the Backends have counted n replicas of a master.
+func awaitAcks(t *testing.T, master *testserver.Redis, n int) {
+	t.Helper()
+	eventually.True(t, "the replicas are counted", func() bool {
+		keys, _ := master.Do("keys", "distlock:witness{*}").StringSlice()
+		about, _ := master.Info("server")
+		return slices.ContainsFunc(keys, func(key string) bool {
+			var stored struct {
+				RunID string `json:"run_id"`
+				Acks  int
+			}
+			text, _ := master.Do("get", key).Text()
+			return json.Unmarshal([]byte(text), &stored) == nil && stored.RunID == about["run_id"] && stored.Acks == n
+		})
+	})
+}
+
+// enterAfter has p take job, and fails if the earlier holder has not been told by then.
+func (p process) enterAfter(t *testing.T, earlier *distlock.Lock) {
+	t.Helper()
+	must(t, p.Do(context.Background(), job, func(context.Context) error {
+		if earlier.Context().Err() == nil {
+			return errors.New("two holders")
+		}
+		return nil
+	}))
 }
 
 type logBuffer struct {

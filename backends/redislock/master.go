@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -12,71 +14,81 @@ import (
 	"github.com/distlock/distlock/internal/batch"
 )
 
-// master sends operations to one master, in batches. Without a Cluster it is the
-// whole topology.
-//
-// WAIT blocks its connection, so operations that need it have a lane of their
-// own, and a slow replica holds up neither releases nor heartbeats.
+// master sends operations to whichever server is master at one address, in batches.
+// Without a Cluster it is the whole topology.
 type master struct {
 	backend *Backend
-	client  *redis.Client
-	cluster *cluster // nil outside one
+	client  *redis.Client // says how to connect
+	cluster *cluster      // nil outside one
 	timeout time.Duration
-	conns   *conns
-	history *history
+	watcher *watcher
+	idle    idleConns
+	// sharded says that keys of different slots cannot share a call of the script.
+	sharded atomic.Bool
 
+	// WAIT blocks its connection, so operations that need it are batched apart, and a
+	// slow replica holds up neither releases nor heartbeats.
 	plain, acked *batch.Batcher[op]
-	life         context.Context // the life of its goroutines
-	stop         context.CancelFunc
-	sampled      chan struct{} // closed when the sampler has ended
+
+	life    context.Context // the life of its goroutines
+	stop    context.CancelFunc
+	running sync.WaitGroup
 }
 
-func newMaster(b *Backend, client *redis.Client, h *history, c *cluster) *master {
-	m := &master{backend: b, client: client, cluster: c, history: h, timeout: b.requestTimeout(), sampled: make(chan struct{})}
+// newMaster keeps its views in latest, which may outlive it.
+func newMaster(b *Backend, client *redis.Client, latest *atomic.Pointer[view], c *cluster) *master {
+	m := &master{backend: b, client: client, cluster: c, timeout: b.requestTimeout()}
 	if limit := client.Options().ReadTimeout; limit > 0 {
 		m.timeout = min(m.timeout, limit)
 	}
+	m.sharded.Store(c != nil)
 	m.life, m.stop = context.WithCancel(b.life)
-	m.conns = newConns(m)
+	m.watcher = newWatcher(m, latest)
 	limits := batch.Limits{Size: 128, InFlight: 4, Overlap: 32}
 	m.plain, m.acked = batch.New(limits, m.send), batch.New(limits, m.send)
 	return m
 }
 
 func (m *master) start() {
-	go func() {
-		defer close(m.sampled)
-		for ok := true; ok; ok = sleep(m.life, samplePeriod) {
-			m.conns.sample()
-		}
-	}()
+	m.running.Go(m.watcher.run)
+	if !m.backend.inspectOnly {
+		m.running.Go(m.sweep)
+	}
 }
 
 func (m *master) close() {
 	m.stop()
 	m.plain.Close()
 	m.acked.Close()
-	<-m.sampled
-	m.conns.dropIdle()
+	m.watcher.close()
+	m.running.Wait()
+	m.idle.closeAll()
 }
 
-// timedClient returns the client with our time-outs: a lent one may ignore contexts
-// and have none. Each Conn needs a copy of its own, since go-redis has them write
-// their client's options during the handshake, each under another mutex.
-func (m *master) timedClient() *redis.Client { return m.client.WithTimeout(m.timeout) }
-
-func (m *master) masterOf(context.Context, string) (*redis.Client, error) { return m.client, nil }
+func (m *master) masterOf(context.Context, string) (*master, error) { return m, nil }
 
 func (m *master) forEachMaster(ctx context.Context, fn func(context.Context, *master) error) error {
 	return fn(ctx, m)
 }
 
-func (m *master) submit(o op) {
-	lane := m.plain
-	if s := m.history.current.Load(); s != nil && o.verb.needsAck() && s.acks() > 0 {
-		lane = m.acked
+// predecessor returns the last view of the master whose place the described server
+// has. In a Cluster, a promoted replica has another address than its master had.
+func (m *master) predecessor(last *view, about info) *view {
+	if m.cluster == nil || last != nil && last.sample.replID == about["master_replid"] {
+		return last
 	}
-	if !lane.Add(o) {
+	if former := m.cluster.lastViewOf(about["master_replid2"]); former != nil {
+		return former
+	}
+	return last
+}
+
+func (m *master) submit(o op) {
+	batcher := m.plain
+	if v := m.watcher.view.Load(); v != nil && v.acks > 0 && o.verb.needsAck() {
+		batcher = m.acked
+	}
+	if !batcher.Add(o) {
 		fail([]op{o}, result{err: m.stopped()})
 	}
 }
@@ -95,27 +107,27 @@ func (m *master) send(ops []op) {
 	// A second break could hit the next holder.
 	mayRetry := !slices.ContainsFunc(ops, func(o op) bool { return o.verb == verbBreak })
 	for ; len(ops) > 0; mayRetry = false {
-		c, reused, err := m.conns.get()
+		c, v, err := m.connect()
 		if err != nil {
 			m.giveUp(ops, err)
 			return
 		}
-		if ops = c.server.holdBack(ops); len(ops) == 0 {
-			m.conns.put(c)
+		x := exchange{master: m, conn: c, view: v, sent: time.Now()}
+		if err := v.obstacle(x.sent); err != nil {
+			ops = failClaims(ops, err, func(*op) bool { return true })
+		}
+		wasIdle := !c.usedAt.IsZero()
+		if err = x.run(ops); err == nil {
+			m.putBack(c, x.sent)
+			x.deliver(ops)
 			return
 		}
-		r, err := c.run(ops)
-		if err == nil {
-			m.conns.put(c)
-			r.deliver(ops, m.cluster)
-			return
-		}
-		m.conns.discard(c)
+		m.discard(c)
 		for i := range ops {
 			ops[i].doubtful = true
 		}
 		// A connection may have died while idle, which says nothing of the server.
-		if !mayRetry || !reused || isTimeout(err) {
+		if !mayRetry || !wasIdle || isTimeout(err) {
 			m.giveUp(ops, err)
 			return
 		}
@@ -132,7 +144,72 @@ func (m *master) giveUp(ops []op, err error) {
 	fail(ops, result{err: classify(err)})
 }
 
-func isTimeout(err error) bool {
-	var timeout interface{ Timeout() bool }
-	return errors.As(err, &timeout) && timeout.Timeout()
+// connect returns a connection, and the view of the server to which it leads.
+func (m *master) connect() (*conn, *view, error) {
+	if err := m.life.Err(); err != nil {
+		return nil, nil, err
+	}
+	for c := m.idle.take(); c != nil; c = m.idle.take() {
+		if v := m.watcher.view.Load(); c.era == v.era {
+			return c, v, nil
+		}
+		c.close()
+	}
+	c, about, err := m.dial("server")
+	if err != nil {
+		return nil, nil, err
+	}
+	v, err := m.watcher.await(func(v *view) bool { return v.sample.runID == about["run_id"] })
+	if err != nil {
+		c.close()
+		return nil, nil, err
+	}
+	c.era = v.era
+	return c, v, nil
+}
+
+// dial makes a new connection, and asks for one section of INFO on it.
+func (m *master) dial(section string) (*conn, info, error) {
+	options := m.client.Options()
+	c := newConn(m.backend.connsLife, options, m.timeout)
+	ctx, cancel := context.WithTimeout(m.life, m.timeout)
+	defer cancel()
+	about, err := infoOf(c.InfoMap(ctx, section))
+	if err != nil {
+		c.close()
+		return nil, nil, explain(err, options.TLSConfig != nil)
+	}
+	return c, about, nil
+}
+
+func (m *master) putBack(c *conn, usedAt time.Time) {
+	c.usedAt = usedAt
+	m.idle.put(c)
+}
+
+// discard gives up a failed connection, and the idle ones, which probably share its fate.
+func (m *master) discard(c *conn) {
+	c.close()
+	m.idle.closeAll()
+	m.watcher.nudge()
+}
+
+// withConn lends fn a connection to the present master. fn may be called twice.
+func (m *master) withConn(fn func(*conn) error) error {
+	for {
+		c, _, err := m.connect()
+		if err != nil {
+			return err
+		}
+		wasIdle := !c.usedAt.IsZero()
+		err = fn(c)
+		if err == nil || isReply(err) && !redis.IsReadOnlyError(err) {
+			m.putBack(c, time.Now())
+			return err
+		}
+		m.discard(c)
+		if !wasIdle || !isHangUp(err) {
+			return err
+		}
+	}
 }

@@ -2,13 +2,7 @@ package redislock
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 	"time"
-
-	"github.com/redis/go-redis/v9"
-
-	"github.com/distlock/distlock/backends/driver"
 )
 
 // verb is what an operation asks of the script.
@@ -24,6 +18,7 @@ const (
 	verbKeep      verb = 'k' // let a granted ticket expire after the given time
 	verbStray     verb = 's' // release a ticket that its owner has forgotten, unless it is kept
 	verbBreak     verb = 'b'
+	verbSweep     verb = 'w' // remove the lock if all its tickets have expired
 )
 
 func (v verb) claims() bool {
@@ -47,6 +42,8 @@ const (
 	outcomeBroken  outcome = 'B'
 	outcomeLate    outcome = 'L'
 	outcomeError   outcome = 'E'
+	// outcomeMustExpand asks for the operation again, with a spare key. It stays within the Cluster's code.
+	outcomeMustExpand outcome = 'X'
 )
 
 // op is one operation on one lock.
@@ -56,10 +53,20 @@ type op struct {
 	followers    int32
 	verb         verb
 	redirects    uint8
+	expansion    expansion
 	asking       bool // it follows an ASK redirection
 	doubtful     bool // an earlier copy got no reply, and may have run or may yet
 	asker        asker
 }
+
+// expansion says whether an operation on a Cluster may turn a lone holder into a queue.
+type expansion uint8
+
+const (
+	expansionUnknown expansion = iota
+	expansionNeeded
+	expansionForgone // a renewal would have liked to, but the slot is migrating
+)
 
 // asker gets an operation's result, exactly once.
 type asker interface {
@@ -70,7 +77,7 @@ type asker interface {
 type result struct {
 	outcome    outcome
 	err        error
-	unacked    error     // why replicas may not have it
+	unacked    error     // why it does not count, though it ran
 	sent       time.Time // zero if it never left
 	roundTrip  time.Duration
 	serverTime int64 // in microseconds
@@ -102,28 +109,4 @@ func failClaims(ops []op, err error, refuse func(*op) bool) []op {
 		}
 	}
 	return ops[:kept]
-}
-
-// isReply reports whether err came from a server that is there and talking.
-func isReply(err error) bool {
-	_, ok := errors.AsType[redis.Error](err)
-	return ok
-}
-
-func isUnknownCommand(err error) bool {
-	return redis.HasErrorPrefix(err, "unknown command") || redis.HasErrorPrefix(err, "unknown subcommand") || redis.HasErrorPrefix(err, "Unknown subcommand")
-}
-
-// isDenied reports whether the server will never run a command for this user.
-func isDenied(err error) bool { return redis.IsPermissionError(err) || isUnknownCommand(err) }
-
-// classify marks the errors that trying again cannot mend.
-func classify(err error) error {
-	// Redis quotes an unknown command's arguments, which for AUTH is a password.
-	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
-	if isDenied(err) || redis.IsAuthError(err) ||
-		strings.Contains(text, "WRONGTYPE") || strings.Contains(text, "The user executing the script") || strings.Contains(text, "ACL failure") {
-		return fmt.Errorf("%w by Redis: %s", driver.ErrRefused, text)
-	}
-	return err
 }

@@ -1,18 +1,19 @@
 package redislock
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock/internal/storeurl"
 )
 
-// Open connects to the Redis that a URL names, and checks that it can hold locks.
+// Open connects to the Redis that a URL names, and checks that it can hold locks
+// safely. If the server has only just started, Open waits up to 3 s, until it grants.
 // The Backend closes its client when it is closed. Package backends lists the
 // forms of URL, and opts apply before the URL's parameters.
 func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
@@ -20,40 +21,55 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", storeurl.ErrBad, err)
 	}
-	b := start(target.newClient(), target.config, target.sentinels)
+	b := start(target.newClient(), target.config)
 	b.ownsClient = true
-	checked := make(chan error, 1)
-	b.running.Go(func() { checked <- b.topology.forEachMaster(b.life, checkMaster) })
-	select {
-	case err = <-checked:
-	case <-ctx.Done(): // go-redis does not stop I/O for a cancellation
-		err = ctx.Err()
-	}
-	if err != nil {
+	if err := b.checkMasters(ctx, awaitSettled); err != nil {
 		if ctx.Err() == nil {
 			_ = b.Close()
+			err = explain(err, target.secure)
 		} else {
 			go b.Close() //nolint:errcheck // a handshake in progress holds it up until that times out
 		}
-		if errors.Is(err, redis.Nil) && target.sentinels != nil {
-			err = fmt.Errorf("the sentinels know no master named %q", target.sentinels.options.MasterName)
+		if errors.Is(err, redis.Nil) && b.sentinels != nil {
+			err = fmt.Errorf("the sentinels know no master named %q", b.sentinels.options.MasterName)
 		}
 		return nil, fmt.Errorf("distlock: cannot use Redis at %s: %w", strings.Join(target.addrs, ","), classify(err))
 	}
 	return b, nil
 }
 
-// checkMaster runs an empty batch, which shows that the user may run the script.
-func checkMaster(_ context.Context, m *master) error {
-	c, _, err := m.conns.get()
+// awaitSettled waits out the short pause of a server that is new. It leaves a longer
+// one to the callers, so that an application can start during it.
+func awaitSettled(ctx context.Context, m *master) error {
+	v, err := m.watcher.first()
 	if err != nil {
 		return err
 	}
-	call := redis.NewCmd(m.life, m.backend.layout.script().args(nil, 0, true)...)
-	if err := cmp.Or(c.send(m.life, []redis.Cmder{call}), call.Err()); err != nil {
-		m.conns.discard(c)
-		return err
+	if left := v.witness.GrantsFrom.sub(v.timeAt(time.Now())); v.guarded && left <= settleTime {
+		sleep(ctx, left)
 	}
-	m.conns.put(c)
-	return nil
+	return m.withConn(func(*conn) error { return nil }) // so that the first call need not dial
+}
+
+// Ping returns nil only if every master would grant a free lock, as of the last
+// second. Locker.Ping calls it.
+func (b *Backend) Ping(ctx context.Context) error {
+	return b.checkMasters(ctx, func(_ context.Context, m *master) error {
+		v, err := m.watcher.first()
+		if err != nil {
+			return err
+		}
+		if f := m.watcher.failure.Load(); f != nil {
+			return f.err
+		}
+		if v.shortfall != nil {
+			return v.shortfall
+		}
+		return v.obstacle(time.Now())
+	})
+}
+
+func (b *Backend) checkMasters(ctx context.Context, check func(context.Context, *master) error) error {
+	_, err := inquire(ctx, b, func() (struct{}, error) { return struct{}{}, b.topology.forEachMaster(b.life, check) })
+	return err
 }

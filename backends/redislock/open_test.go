@@ -113,9 +113,9 @@ func TestKeysSpreadOverAClustersMasters(t *testing.T) {
 	}
 	open(t, cluster.URL()).hold(t, distlock.All(keys...))
 	for _, node := range cluster.Nodes {
-		ours, err := node.Do("keys", "distlock:*").StringSlice()
-		if err != nil || len(ours) < 10 || node.Do("dbsize").Val() != int64(len(ours)) {
-			t.Errorf("a master has %d of 90 locks under the namespace, and %v keys (%v)", len(ours), node.Do("dbsize").Val(), err)
+		ours, err := keysOn(node, "distlock:{*")
+		if all, _ := keysOn(node, "*"); err != nil || len(ours) < 10 || len(all) != len(ours) {
+			t.Errorf("a master has %d of 90 locks under the namespace, and %d keys (%v)", len(ours), len(all), err)
 		}
 	}
 }
@@ -147,6 +147,7 @@ func TestOpenNamesTheCauseAndNeverThePassword(t *testing.T) {
 		"redis://:s3cr3t@a?replicas=all":                                         "not a number",
 		"redis://:s3cr3t@a?restart_grace=never":                                  "auto, always or off",
 		"redis://:s3cr3t@a?namespace={x}":                                        "1 to 64",
+		"redis://:s3cr3t@a?info=no":                                              "required or optional",
 		"redis://:s3cr3t@a?compat=jedis":                                         "not redisson",
 		"redis://:s3cr3t@a?tls_ca=ca.pem":                                        "does not use TLS",
 		"rediss://:s3cr3t@a?tls_ca=missing.pem":                                  "missing.pem",

@@ -6,22 +6,27 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"strconv"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
-// Option configures a Backend made by New. Each has a URL parameter too.
+// Option configures a Backend. Most have a URL parameter too.
 type Option func(*config)
 
-// Grace says when a server that has just started may grant locks.
+// Grace says when a server that may have forgotten locks grants again.
 type Grace string
 
 const (
-	// GraceAuto waits one lease after a restart that this Backend saw.
+	// GraceAuto waits one lease after any Backend has seen the server forget, and up
+	// to 3 s on a server that has only just started.
 	GraceAuto Grace = "auto"
-	// GraceAlways also waits on a server that was already young when the Backend
-	// first reached it, which covers processes started after the restart.
+	// GraceAlways waits a whole lease on a server that has only just started, which
+	// also covers holders that are cut off from it at the time.
 	GraceAlways Grace = "always"
-	// GraceOff never waits. It is safe only with appendfsync always.
+	// GraceOff never waits. A flush, an eviction or a moved address can then admit a
+	// second holder, and so can a restart without appendfsync always.
 	GraceOff Grace = "off"
 )
 
@@ -32,6 +37,9 @@ type config struct {
 	fixedReplicas bool
 	grace         Grace
 	redisson      bool
+	infoOptional  bool
+	inspectOnly   bool
+	sentinels     *sentinels // nil unless the Backend can ask them
 	logger        *slog.Logger
 }
 
@@ -51,16 +59,32 @@ func Namespace(name string) Option { return func(c *config) { c.namespace = name
 func TTL(d time.Duration) Option { return func(c *config) { c.ttl = d } }
 
 // Replicas fixes how many replicas must acknowledge a grant. By default it is the
-// number recently seen online. With 0, a failover can admit a second holder.
+// number that recently kept up. With 0, a failover can admit a second holder.
 func Replicas(n int) Option { return func(c *config) { c.replicas, c.fixedReplicas = n, true } }
 
-// RestartGrace sets the wait after a restart, by default GraceAuto.
+// RestartGrace sets the wait after the server may have forgotten locks, by default GraceAuto.
 func RestartGrace(g Grace) Option { return func(c *config) { c.grace = g } }
 
 // RedissonCompat stores locks as Redisson's RLock does, so that the key
 // distlock.Name("x") and getLock("x") exclude each other. That layout has only
 // exclusive locks, with no arrival order and no fencing tokens.
 func RedissonCompat() Option { return func(c *config) { c.redisson = true } }
+
+// InfoOptional accepts a server that denies INFO or leaves fields out of it. A flush
+// and an empty restart are still caught. A restart from a snapshot, an allkeys
+// eviction and, unless Replicas is set, a failover can admit a second holder.
+func InfoOptional() Option { return func(c *config) { c.infoOptional = true } }
+
+// Sentinels gives the options from which a lent failover client was made, so that the
+// Backend can ask the sentinels whether a master that has lost a replica is still the
+// master. Without it, nothing is granted while a replica's host is out of reach.
+func Sentinels(options *redis.FailoverOptions) Option {
+	return func(c *config) { c.sentinels = &sentinels{options} }
+}
+
+// InspectOnly makes a Backend for Status, List and Break. It takes no locks, writes
+// nothing of its own accord, and so has nothing to check or wait for when it opens.
+func InspectOnly() Option { return func(c *config) { c.inspectOnly = true } }
 
 // Logger sets where warnings about the server go. The default is slog.Default().
 func Logger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
@@ -86,6 +110,21 @@ func configure(opts []Option) (config, error) {
 	}
 	return c, nil
 }
+
+// witnessName starts the names of the keys and the channel that watch over a master.
+func (c *config) witnessName() string {
+	if c.redisson {
+		return c.namespace + ":witness-redisson"
+	}
+	return c.namespace + ":witness"
+}
+
+// witnessKey returns the nth name that a master's witness may have. Each is in another
+// slot, and a Cluster's master uses the first that it serves.
+func (c *config) witnessKey(n int) string { return c.witnessName() + "{" + strconv.Itoa(n) + "}" }
+
+// scratchKey is in a witness's slot, and exists only while a script runs.
+func scratchKey(witnessKey string) string { return witnessKey + ":scratch" }
 
 // requestTimeout bounds one request, so that a lease has room for several.
 func (c *config) requestTimeout() time.Duration {

@@ -2,7 +2,6 @@ package redislock
 
 import (
 	_ "embed"
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -26,7 +25,7 @@ type queueLayout struct {
 func newQueueLayout(b *Backend) *queueLayout {
 	l := &queueLayout{
 		backend:    b,
-		lua:        newScript(fmt.Sprintln("local LIVENESS =", liveness.Milliseconds()) + queueLua),
+		lua:        newScript(queueLua),
 		escaper:    strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D"),
 		keysPrefix: b.namespace + ":{",
 	}
@@ -44,6 +43,19 @@ func (l *queueLayout) check(*driver.Ticket) error { return nil }
 func (l *queueLayout) waitsChanged(*ticket)       {}
 func (l *queueLayout) isDeaf() bool               { return l.wakeUps.deaf.Load() }
 func (l *queueLayout) masterChanged()             { l.wakeUps.reconnect() }
+
+func (l *queueLayout) canSpare() bool { return true }
+
+func (l *queueLayout) commands(noExpiry bool) []string {
+	commands := []string{
+		"MGET key", "PTTL key", "PEXPIREAT key 1", "ZADD key 0 v1", "ZREM key v1", "ZSCORE key v1", "ZMSCORE key v1", "ZCOUNT key 0 0",
+		"ZRANGEBYSCORE key 0 0", "ZREVRANGEBYSCORE key 0 0", "ZREMRANGEBYSCORE key 0 0",
+	}
+	if noExpiry {
+		commands = append(commands, "PERSIST key")
+	}
+	return commands
+}
 
 // key makes the whole name the hash tag, so that braces in it cannot choose a slot.
 func (l *queueLayout) key(lock string) string { return l.keysPrefix + l.escaper.Replace(lock) + "}" }

@@ -4,36 +4,51 @@
 -- A ticket is the text "<owner>:<n> <limit> <lease ms> <pid> <host>". A lone
 -- holder is a string: 16 digits of token, then its ticket. Anything more is a
 -- sorted set, whose ranges of scores are separate indexes, so that no operation
--- reads the whole queue:
+-- reads the whole queue. From the highest scores down:
 --
---   member       score
---   <ticket>     above 1e15: a waiter's place in line
---   <ticket>     1e12 to 1e15: when a holder expires, in ms
---   +<ticket>    1e10 plus the callers who wait behind it in its process
---   <<ticket>    1 to 2^31: a holder's limit
---   !<ticket>    0: the holder is broken
---   =<ticket>    0: the holder has finished, and is being kept
---   v1           0: the format; it also keeps the set from emptying itself
---   @<owner>     -1e15 to -1e12: minus when the owner's waiters expire, in ms
---   #<ticket>    below -1e15: minus a holder's token
+--   member     score                 meaning
+--   <ticket>   above PLACES          a waiter's place in line
+--   <ticket>   EXPIRIES to PLACES    when a holder expires, in ms
+--   +<ticket>  above FOLLOWERS       how many callers wait behind it in its process
+--   <<ticket>  1 to MAX_LIMIT        a holder's limit
+--   !<ticket>  0                     the holder is broken
+--   =<ticket>  0                     the holder has finished, and is being kept
+--   v1         0                     the format; it also keeps the set from emptying
+--   @<owner>   -PLACES to -EXPIRIES  minus when the owner's waiters expire, in ms
+--   #<ticket>  below -PLACES         minus a holder's token
 --
 -- A waiter whose time has come is offered the lock: it moves among the holders,
 -- with no token and only its owner's short expiry, and is woken to claim it.
 --
--- Every operation on a ticket is idempotent, since a reply can be lost. LIVENESS
--- is put before this file, from waiters.go.
+-- A server that evicts keys with an expiry must not be shown one. There, every
+-- lock is a set with no expiry, whose scores alone say when its tickets end.
+--
+-- Every operation on a ticket is idempotent, since a reply can be lost. A script
+-- does not roll back, so no command may undo a grant before the next one mends it.
 
 local call, sub = redis.call, string.sub
 
+local function foreign()
+  error('WRONGTYPE the key holds something other than a lock', 0)
+end
+
 local function parse(ticket)
   local owner, limit, lease = string.match(ticket, '^(%w+):%d+ (%d+) (%d+) ')
-  if not owner then error('WRONGTYPE the key holds something other than a lock', 0) end
+  if not owner then foreign() end
   return owner, tonumber(limit), lease
 end
 
--- Returns the function that applies an operation to a set. Each command costs more
--- than all the Lua around it, so the usual ones are served with few.
-local function sets(stamp)
+local function isExclusive(ticket)
+  local _, limit = parse(ticket)
+  return limit == 1
+end
+
+-- Returns the function that applies an operation to a set, or to a key that is to
+-- become one. Each command costs more than all the Lua around it, so the usual
+-- operations are served with few, and bounds are text that needs no formatting.
+local function sets(stamp, noExpiry)
+  local PLACES, EXPIRIES, FOLLOWERS, MAX_LIMIT = '1e15', '1e12', 1e10, '4e9'
+  local FIRST_PLACE = 1e15
   local now = tonumber(sub(stamp, 1, -4))
   -- A place in line is the time, which moves faster than operations run.
   local place = tonumber(stamp)
@@ -52,40 +67,60 @@ local function sets(stamp)
     return found[1], tonumber(found[2])
   end
 
-  local function forgetOwners(key)
-    call('ZREMRANGEBYSCORE', key, -now, '-1e12')
+  local function forgetDeadOwners(key)
+    call('ZREMRANGEBYSCORE', key, -now, '-' .. EXPIRIES)
   end
 
-  -- Turns a lone holder into a set.
+  -- The key lasts at least as long as every holder and waiter in it.
+  local function extend(key, ms)
+    if noExpiry then
+      call('PERSIST', key)
+    elseif call('PTTL', key) < tonumber(ms) then
+      call('PEXPIRE', key, ms)
+    end
+  end
+
+  local function create(key, ticket, token, ms)
+    local _, limit = parse(ticket)
+    call('ZADD', key, '0', 'v1', now + ms, ticket, limit, '<' .. ticket, '-' .. token, '#' .. ticket)
+  end
+
+  -- Turns a lone holder into a set. That takes a DEL, so the holder is put back if
+  -- the set cannot be made.
   local function expand(key, lone)
     local ticket = sub(lone, 17)
-    local _, limit, lease = parse(ticket)
-    -- While a slot migrates, a script may not touch an absent key. Failing on
-    -- this one, which shares the slot, is harmless; failing after DEL is not.
-    call('EXISTS', key .. '?')
-    local ttl = call('PTTL', key)
-    if ttl < 0 then ttl = lease end
+    local _, _, lease = parse(ticket)
+    local ms = call('PTTL', key)
+    ms = math.max(ms < 0 and lease or ms, 1)
+    call('PEXPIRE', key, ms) -- as the first write, it lets the rest write on a full server
+    call('SET', key, lone, 'PX', ms) -- if putting it back would fail, fail now
     call('DEL', key)
-    call('ZADD', key, '0', 'v1', now + ttl, ticket, limit, '<' .. ticket, '-' .. sub(lone, 1, 16), '#' .. ticket)
-    call('PEXPIRE', key, math.max(ttl, LIVENESS))
+    local created, failure = pcall(create, key, ticket, sub(lone, 1, 16), ms)
+    if not created then
+      call('SET', key, lone, 'PX', ms)
+      error(failure, 0)
+    end
+    if not noExpiry then call('PEXPIRE', key, math.max(ms, LIVENESS)) end
   end
 
   -- The queue rule: drops who has expired, and offers the lock to waiters while
   -- every limit allows it. Returns the holder who expires first, if any, when that
   -- is, and whether the caller was offered the lock.
   local function advance(key, caller)
-    local ticket, score = first(key, '1e12', '+inf')
+    local ticket, score = first(key, EXPIRIES, '+inf')
     while ticket and score < now do
       drop(key, ticket)
-      ticket, score = first(key, '1e12', '+inf')
+      ticket, score = first(key, EXPIRIES, '+inf')
     end
     local holder, expiry, offered
     local holders, most = 0, math.huge
-    if ticket and score < 1e15 then
+    if ticket and score < FIRST_PLACE then
       holder, expiry = ticket, score
-      ticket = select(2, parse(holder)) > 1 and first(key, '1e15', '+inf')
+      if isExclusive(holder) then return holder, expiry end
+      ticket = first(key, PLACES, '+inf')
       if ticket then
-        holders, most = call('ZCOUNT', key, '1e12', '(1e15'), select(2, first(key, '1', '4e9'))
+        holders = call('ZCOUNT', key, EXPIRIES, '(' .. PLACES)
+        most = select(2, first(key, '1', MAX_LIMIT))
       end
     end
     while ticket do
@@ -101,136 +136,167 @@ local function sets(stamp)
         holders, holder, expiry = holders + 1, holder or ticket, expiry or -alive
         if holders == most then break end
       end
-      ticket = first(key, '1e15', '+inf')
+      ticket = first(key, PLACES, '+inf')
     end
     return holder, expiry, offered
   end
 
-  -- The key lasts at least as long as every holder and waiter in it.
-  local function extend(key, ms)
-    if call('PTTL', key) < tonumber(ms) then call('PEXPIRE', key, ms) end
-  end
-
-  local function count(key, ticket, followers, counted)
+  local function countFollowers(key, ticket, followers, counted)
     if followers then
-      call('ZADD', key, 1e10 + followers, '+' .. ticket)
+      call('ZADD', key, FOLLOWERS + followers, '+' .. ticket)
     elseif counted then
       call('ZREM', key, '+' .. ticket)
     end
   end
 
-  local function claim(verb, key, ticket, ms, followers, score, broken, counted)
-    if broken then return 'B' end
+  local function claim(verb, key, ticket, ms, followers, score, counted)
     -- Any claim shows that its owner lives: one with a backlog may send no other.
     local owner, alive = '@' .. parse(ticket), -(now + LIVENESS)
-    if not score or score > 1e15 then
+    if not score or score > FIRST_PLACE then
       if score then
         call('ZADD', key, alive, owner)
       else
         place = place + 1
+        local added = call('ZADD', key, alive, owner, place, ticket)
         -- An owner that is new here may come after many that have gone.
-        if call('ZADD', key, alive, owner, place, ticket) == 2 then forgetOwners(key) end
+        if added == 2 then forgetDeadOwners(key) end
       end
       local holder, expiry, offered = advance(key, ticket)
       if not offered then
-        if verb == 't' then
+        if verb == TRY then
           drop(key, ticket)
-          return 'N'
+          return NONE
         end
         if expiry < now + LIVENESS then extend(key, LIVENESS) end
         -- The holder may be a ghost whose release a failover undid. Its owner knows.
-        if verb == 'h' then tell(key, holder, '?') end
-        count(key, ticket, followers, counted)
-        return score and 'W' or 'Q'
+        if verb == HEARTBEAT then tell(key, holder, '?') end
+        countFollowers(key, ticket, followers, counted)
+        return score and WAITING or QUEUED
       end
     end
     call('ZADD', key, alive, owner, now + ms, ticket, '-' .. stamp, '#' .. ticket)
-    count(key, ticket, followers, counted)
+    countFollowers(key, ticket, followers, counted)
     extend(key, math.max(ms, LIVENESS))
-    return 'G'
+    return GRANTED
   end
 
   local function breakHolders(key)
-    for _, mark in ipairs(call('ZRANGEBYSCORE', key, '-inf', '-1e15')) do
+    for _, mark in ipairs(call('ZRANGEBYSCORE', key, '-inf', '-' .. PLACES)) do
       local ticket = sub(mark, 2)
       if call('ZSCORE', key, '=' .. ticket) then
         drop(key, ticket)
       else
         -- It stays until its holder has been told, or must have noticed by itself.
-        local expiry = math.min(call('ZSCORE', key, ticket), now + select(3, parse(ticket)))
+        local _, _, lease = parse(ticket)
+        local expiry = math.min(call('ZSCORE', key, ticket), now + lease)
         call('ZADD', key, '0', '!' .. ticket, expiry, ticket)
         tell(key, ticket, '!')
       end
     end
   end
 
-  return function(verb, claims, key, ticket, ms, followers, lone)
-    if lone then expand(key, lone) end
-    local format, score, broken, kept, counted = unpack(call('ZMSCORE', key, 'v1', ticket, '!' .. ticket, '=' .. ticket, '+' .. ticket))
-    if not format then
-      if call('EXISTS', key) == 0 then return nil end
-      error('WRONGTYPE the key holds something other than a lock', 0)
-    end
-    if verb == 'h' or verb == 'r' or verb == 'k' or verb == 'b' then
-      -- As a first write that frees memory, this also lets the rest of the script
-      -- write on a server that is full.
-      forgetOwners(key)
-    end
-    score = tonumber(score)
-    if claims then return claim(verb, key, ticket, ms, followers, score, broken, counted) end
+  -- Brings the end of the key forward to that of its last holder or waiter.
+  local function trim(key)
+    local lastHolder = call('ZREVRANGEBYSCORE', key, '(' .. PLACES, EXPIRIES, 'WITHSCORES', 'LIMIT', '0', '1')[2]
+    local _, lastOwner = first(key, '(-' .. PLACES, '-' .. EXPIRIES)
+    call('PEXPIREAT', key, math.max(lastHolder + 1, -(lastOwner or 0)))
+  end
 
-    local held = score and now <= score and score < 1e15
-    if verb == 's' and kept or verb == 'r' and not held then
-      return 'N'
-    elseif verb == 'r' and broken then
-      return 'B'
-    elseif verb == 'r' then
-      call('ZADD', key, now + ms, ticket)
-      count(key, ticket, followers, counted)
-      extend(key, ms)
-      return 'D'
-    elseif verb == 'b' then
+  -- Applies an operation that may let the next waiter in.
+  local function leave(verb, key, ticket, ms, held, broken, counted)
+    if verb == BREAK then
       breakHolders(key)
-    elseif verb == 'k' and held and not broken then
+    elseif verb == KEEP and held and not broken then
       call('ZADD', key, now + ms, ticket, '0', '=' .. ticket)
-      count(key, ticket, nil, counted)
-    else
+      countFollowers(key, ticket, nil, counted)
+    elseif verb ~= SWEEP then
       drop(key, ticket)
     end
-    if not advance(key) then
+    local changedHolders = held or verb == BREAK
+    local holder = advance(key)
+    if not holder then
       call('DEL', key)
-    elseif verb == 'x' and held and select(2, parse(ticket)) == 1 then
+      if verb == SWEEP then return DONE end
+    elseif noExpiry then
+      call('PERSIST', key)
+    elseif verb == RELEASE and held and isExclusive(ticket) then
       call('PEXPIRE', key, LIVENESS) -- only waiters are left, and they may be dead
-    elseif held or verb == 'b' then -- the end of the key may have come nearer
-      local last = call('ZREVRANGEBYSCORE', key, '(1e15', '1e12', 'WITHSCORES', 'LIMIT', '0', '1')[2]
-      call('PEXPIREAT', key, math.max(last + 1, -(select(2, first(key, '(-1e15', '-1e12')) or 0)))
+    elseif changedHolders then
+      trim(key)
     end
-    return (held or verb == 'b') and 'D' or 'N'
+    return changedHolders and DONE or NONE
+  end
+
+  -- Returns nothing if there is no key.
+  local function apply(verb, claims, key, ticket, ms, followers)
+    local format, score, broken, kept, counted = unpack(call('ZMSCORE', key, 'v1', ticket, '!' .. ticket, '=' .. ticket, '+' .. ticket))
+    if not format then
+      if call('EXISTS', key) == 1 then foreign() end
+      return nil
+    end
+    if verb == HEARTBEAT or verb == RENEW or verb == KEEP or verb == BREAK or verb == SWEEP then
+      -- As a first write that frees memory, this also lets the rest of the script
+      -- write on a server that is full.
+      forgetDeadOwners(key)
+    end
+    score = tonumber(score)
+    if claims then
+      if broken then return BROKEN end
+      return claim(verb, key, ticket, ms, followers, score, counted)
+    end
+
+    local held = score and now <= score and score < FIRST_PLACE
+    if verb == RENEW then
+      if not held then return NONE end
+      if broken then return BROKEN end
+      call('ZADD', key, now + ms, ticket)
+      countFollowers(key, ticket, followers, counted)
+      extend(key, ms)
+      return DONE
+    end
+    if verb == STRAY and kept then return NONE end
+    return leave(verb, key, ticket, ms, held, broken, counted)
+  end
+
+  return function(verb, claims, key, ticket, ms, followers, lone)
+    if lone then expand(key, lone) end
+    local outcome = apply(verb, claims, key, ticket, ms, followers)
+    if outcome then return outcome end
+    if not claims then return NONE end
+    create(key, ticket, stamp, ms)
+    countFollowers(key, ticket, followers)
+    if not noExpiry then call('PEXPIRE', key, math.max(ms, LIVENESS)) end
+    return GRANTED
   end
 end
 
-local function layout(clock)
+local function layout(clock, mode)
+  local noExpiry = mode == NO_EXPIRY or mode == NO_EXPIRY_NO_EXPANDING
+  local mayExpand = mode == PLAIN or mode == NO_EXPIRY
   local onSet -- made only when needed, which a lone holder never does
 
-  local function apply(verb, claims, key, ticket, ms, followers)
-    if (verb == 'f' or verb == 't') and call('SET', key, clock() .. ticket, 'NX', 'PX', ms) and not followers then
-      return 'G'
+  return function(verb, claims, key, ticket, ms, followers)
+    local wantsSet = followers or noExpiry
+    if (verb == FIRST or verb == TRY) and not wantsSet then
+      local taken = call('SET', key, clock() .. ticket, 'NX', 'PX', ms)
+      if taken then return GRANTED end
     end
+
     local lone = call('MGET', key)[1] -- unlike GET, it is no error on a set
     if lone and sub(lone, 17) ~= ticket then
-      if not claims and verb ~= 'b' or verb == 't' and select(2, parse(sub(lone, 17))) == 1 then return 'N' end
-    elseif lone and (verb == 'x' or verb == 's') then
+      if not claims and verb ~= BREAK then return NONE end
+      if verb == TRY and isExclusive(sub(lone, 17)) then return NONE end
+    elseif lone and (verb == RELEASE or verb == STRAY) then
       call('DEL', key)
-      return 'D'
-    elseif lone and verb ~= 'k' then
+      return DONE
+    elseif lone and verb ~= KEEP then
       call('PEXPIRE', key, ms)
       if claims then call('SET', key, clock() .. ticket, 'PX', ms) end
-      -- A count of followers is not worth failing for, as expand may.
-      if not followers or not pcall(call, 'EXISTS', key .. '?') then return claims and 'G' or 'D' end
+      if not (wantsSet and mayExpand) then return claims and GRANTED or DONE end
     end
-    onSet = onSet or sets(clock())
-    -- No outcome means no key.
-    return onSet(verb, claims, key, ticket, ms, followers, lone) or claims and apply('f', true, key, ticket, ms, followers) or 'N'
+    if lone and not mayExpand then return MUST_EXPAND end
+
+    onSet = onSet or sets(clock(), noExpiry)
+    return onSet(verb, claims, key, ticket, ms, followers, lone)
   end
-  return apply
 end

@@ -26,22 +26,15 @@ const (
 
 var errNotALock = errors.New("the key holds something other than a lock")
 
-func (l *queueLayout) status(ctx context.Context, lock string) (driver.Status, error) {
+func (l *queueLayout) status(ctx context.Context, lock string) (status driver.Status, err error) {
 	key := l.key(lock)
-	// A lent client may have no time-outs, or read from replicas.
-	master, err := l.backend.topology.masterOf(ctx, key)
-	if err != nil {
-		return driver.Status{}, err
-	}
-	master = master.WithTimeout(l.backend.requestTimeout())
-	now, err := master.Time(ctx).Result()
-	if err != nil {
-		return driver.Status{}, err
-	}
-	status, err := readStatus(ctx, master, key, now)
-	if redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "ASK") {
-		return readStatus(ctx, l.backend.client, key, now)
-	}
+	err = l.backend.read(ctx, key, func(server redis.Cmdable) error {
+		now, err := server.Time(ctx).Result()
+		if err == nil {
+			status, err = readStatus(ctx, server, key, now)
+		}
+		return err
+	})
 	return status, err
 }
 
@@ -121,15 +114,17 @@ func (l *queueLayout) list(ctx context.Context, prefix string) ([]string, error)
 	var mu sync.Mutex
 	var locks []string
 	err := l.backend.topology.forEachMaster(ctx, func(ctx context.Context, m *master) error {
-		scan := m.timedClient().Scan(ctx, 0, pattern, scanStep).Iterator()
-		for key := range scan.Vals(ctx) {
-			if lock, err := url.PathUnescape(key[len(l.keysPrefix) : len(key)-1]); err == nil && lock != "" {
-				mu.Lock()
-				locks = append(locks, lock)
-				mu.Unlock()
+		return m.withConn(func(c *conn) error {
+			scan := c.Scan(ctx, 0, pattern, scanStep).Iterator()
+			for key := range scan.Vals(ctx) {
+				if lock, err := url.PathUnescape(key[len(l.keysPrefix) : len(key)-1]); err == nil && lock != "" {
+					mu.Lock()
+					locks = append(locks, lock)
+					mu.Unlock()
+				}
 			}
-		}
-		return scan.Err()
+			return scan.Err()
+		})
 	})
 	return locks, err
 }

@@ -3,8 +3,9 @@
 //
 // Operations that arrive while a request is in flight go together in one script
 // call, and waiters are woken by pub/sub. By default a grant counts only once the
-// master's replicas have it, and a server seen to restart grants nothing for one
-// lease, so that neither a failover nor a restart admits a second holder.
+// master's replicas have it, and a server that may have forgotten a lock grants
+// nothing until its holder has been told. So no failover, restart, flush or eviction
+// admits a second holder.
 package redislock
 
 import (
@@ -14,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,16 +30,17 @@ type Backend struct {
 	ownsClient bool
 	layout     layout
 	topology   topology
-	runs       runs
 	owner      string // names this Backend in its tickets, and its wake-up channel
 	epoch      time.Time
 	process    string // " <pid> <host>", the end of each ticket
 
-	life      context.Context // the life of the background goroutines
-	stop      context.CancelFunc
-	running   sync.WaitGroup
-	closeOnce sync.Once
-	warned    sync.Map // the warnings that have been logged
+	life       context.Context // the life of the background goroutines
+	stop       context.CancelFunc
+	connsLife  context.Context // ends a moment after life, for requests in flight
+	abortConns context.CancelFunc
+	running    sync.WaitGroup
+	closeOnce  sync.Once
+	warned     sync.Map // the warnings that have been logged
 
 	mu        sync.Mutex // guards what follows, and every ticket
 	tickets   map[uint64]*ticket
@@ -50,8 +53,8 @@ type Backend struct {
 var _ driver.Backend = (*Backend)(nil)
 
 // New returns a Backend on the application's own client, which it never closes.
-// It does not wait for the server. While busy it keeps a few of the client's
-// connections for each master, and never more than half of the pool.
+// It does not wait for the server, so the first call fails where Open would have.
+// It makes a few connections of its own, with the client's dialer and credentials.
 //
 // client must be a *redis.Client, failover clients included, or a
 // *redis.ClusterClient. New panics on any other, since a Ring or MultiDBClient
@@ -61,10 +64,10 @@ func New(client redis.UniversalClient, opts ...Option) *Backend {
 	if err != nil {
 		panic(fmt.Errorf("distlock: redislock.New: %w", err))
 	}
-	return start(client, c, nil)
+	return start(client, c)
 }
 
-func start(client redis.UniversalClient, c config, sentinels *sentinels) *Backend {
+func start(client redis.UniversalClient, c config) *Backend {
 	process := driver.ThisProcess()
 	b := &Backend{
 		config:  c,
@@ -76,6 +79,7 @@ func start(client redis.UniversalClient, c config, sentinels *sentinels) *Backen
 		waits:   map[string]*waitList{},
 	}
 	b.life, b.stop = context.WithCancel(context.Background())
+	b.connsLife, b.abortConns = context.WithCancel(context.Background())
 	if c.redisson {
 		b.layout = newRedissonLayout(b)
 	} else {
@@ -83,7 +87,7 @@ func start(client redis.UniversalClient, c config, sentinels *sentinels) *Backen
 	}
 	switch client := client.(type) {
 	case *redis.Client:
-		b.topology = newMaster(b, client, &history{sentinels: sentinels}, nil)
+		b.topology = newMaster(b, client, new(atomic.Pointer[view]), nil)
 	case *redis.ClusterClient:
 		b.topology = newCluster(b, client)
 	default:
@@ -100,11 +104,22 @@ type topology interface {
 	start()
 	// submit answers o, sooner or later. It does not block.
 	submit(o op)
-	// masterOf returns the client for a key's master.
-	masterOf(ctx context.Context, key string) (*redis.Client, error)
+	masterOf(ctx context.Context, key string) (*master, error)
 	// forEachMaster may call fn from several goroutines at once.
 	forEachMaster(ctx context.Context, fn func(context.Context, *master) error) error
 	close()
+}
+
+// read calls fn with the master of a key, or with the whole Cluster if the key has moved.
+func (b *Backend) read(ctx context.Context, key string, fn func(redis.Cmdable) error) error {
+	m, err := b.topology.masterOf(ctx, key)
+	if err != nil {
+		return err
+	}
+	if err = m.withConn(func(c *conn) error { return fn(c) }); isRedirection(err) {
+		return fn(b.client)
+	}
+	return err
 }
 
 // closeGrace is how long Close waits for releases in flight.
@@ -119,18 +134,13 @@ func (b *Backend) Close() (err error) {
 			time.Sleep(time.Millisecond)
 		}
 		b.stop()
-		closeClient := sync.OnceValue(func() error {
-			if b.ownsClient {
-				return b.client.Close()
-			}
-			return nil
-		})
-		// go-redis complains of a client closed with connections out of its pool,
-		// but closing it is the only way to end I/O that a silent server holds up.
-		defer time.AfterFunc(closeGrace/4, func() { _ = closeClient() }).Stop()
-		b.running.Wait()
+		defer b.abortConns()
+		defer time.AfterFunc(closeGrace/4, b.abortConns).Stop()
 		b.topology.close()
-		err = closeClient()
+		b.running.Wait()
+		if b.ownsClient {
+			err = b.client.Close()
+		}
 	})
 	return err
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/distlock/distlock/backends/driver"
 )
 
@@ -25,6 +27,11 @@ func newRedissonLayout(b *Backend) *redissonLayout {
 
 func (l *redissonLayout) script() *script        { return l.lua }
 func (l *redissonLayout) key(lock string) string { return lock }
+
+// canSpare is false, since the key's expiry is all that there is of its lease.
+func (l *redissonLayout) canSpare() bool { return false }
+
+func (l *redissonLayout) commands(bool) []string { return []string{"HEXISTS key f", "HSET key f 1"} }
 
 func (l *redissonLayout) grant(int64) driver.Grant {
 	return driver.Grant{SpareTokens: math.MaxInt32 - 1}
@@ -45,7 +52,11 @@ func (l *redissonLayout) check(t *driver.Ticket) error {
 }
 
 func (l *redissonLayout) status(ctx context.Context, lock string) (driver.Status, error) {
-	fields, err := l.backend.client.HGetAll(ctx, lock).Result()
+	var fields map[string]string
+	err := l.backend.read(ctx, lock, func(server redis.Cmdable) (err error) {
+		fields, err = server.HGetAll(ctx, lock).Result()
+		return err
+	})
 	mode := driver.Mode(1)
 	if fields["mode"] == "read" {
 		mode = driver.Unlimited

@@ -16,7 +16,7 @@ local function layout()
 
   -- Redisson uses sharded channels where a Cluster has them, so both kinds count.
   -- A server that lacks a command, or a user who may not use it, is no error.
-  local function has_listeners(channel)
+  local function hasListeners(channel)
     return (try('PUBSUB', 'NUMSUB', channel)[2] or 0) + (try('PUBSUB', 'SHARDNUMSUB', channel)[2] or 0) > 0
   end
 
@@ -30,8 +30,8 @@ local function layout()
     local tag = tagged(key)
     publish(channels .. tag, '0')
     publish('redisson_rwlock:' .. tag, '1') -- every reader and writer
-    local fair_waiter = try('LINDEX', 'redisson_lock_queue:' .. tag, 0)
-    if type(fair_waiter) == 'string' then publish(channels .. tag .. ':' .. fair_waiter, '0') end
+    local fairWaiter = try('LINDEX', 'redisson_lock_queue:' .. tag, 0)
+    if type(fairWaiter) == 'string' then publish(channels .. tag .. ':' .. fairWaiter, '0') end
   end
 
   return function(verb, claims, key, ticket, ms)
@@ -39,23 +39,23 @@ local function layout()
     if claims then
       -- A process that has just ended its turn would always win the race that it
       -- began, so a first claim stands back for those who were listening.
-      if not held and (call('EXISTS', key) == 1 or verb == 'f' and has_listeners(channels .. tagged(key))) then
-        return verb == 't' and 'N' or 'W'
+      if not held and (call('EXISTS', key) == 1 or verb == FIRST and hasListeners(channels .. tagged(key))) then
+        return verb == TRY and NONE or WAITING
       end
       call('HSET', key, ticket, '1', 'mode', 'write')
       call('PEXPIRE', key, ms)
-      return 'G'
+      return GRANTED
     elseif not held then
-      return 'N'
-    elseif verb == 'r' then
+      return NONE
+    elseif verb == RENEW then
       call('PEXPIRE', key, ms)
-    elseif verb == 'k' then
+    elseif verb == KEEP then
       call('PEXPIRE', key, ms)
       wake(key) -- to see the shorter time
     else
       call('DEL', key)
       wake(key)
     end
-    return 'D'
+    return DONE
   end
 end

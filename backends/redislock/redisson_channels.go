@@ -98,8 +98,8 @@ func (c *lockChannels) assign(retireIdle bool) {
 	for _, t := range b.oldestWaiters() {
 		// An unmatched brace can put the channel on another master than its lock.
 		channel := redissonChannel(t.Lock)
-		if client, err := b.topology.masterOf(ctx, channel); err == nil {
-			channels[client] = append(channels[client], channel)
+		if m, err := b.topology.masterOf(ctx, channel); err == nil {
+			channels[m.client] = append(channels[m.client], channel)
 		}
 	}
 	c.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -59,8 +61,8 @@ func (s redissonSite) isHeld(t *testing.T, name string) bool {
 func (s redissonSite) subscriptions() (total int) {
 	for _, master := range s.masters {
 		for _, command := range []string{"channels", "shardchannels"} {
-			channels, _ := master.Do("pubsub", command).Slice() // Redis 6 lacks the second
-			total += len(channels)
+			channels, _ := master.Do("pubsub", command).StringSlice() // Redis 6 lacks the second
+			total += len(slices.DeleteFunc(channels, isWitness))
 		}
 	}
 	return total
@@ -81,9 +83,9 @@ func (s redissonSite) operations(t *testing.T) (total int) {
 func (s redissonSite) awaitNothingLeft(t *testing.T) {
 	t.Helper()
 	for _, master := range s.masters {
-		eventually(t, "no key is left", isEmpty(master))
+		eventually.True(t, "no key is left", isEmpty(master))
 	}
-	eventually(t, "no subscription is left", func() bool { return s.subscriptions() == 0 })
+	eventually.True(t, "no subscription is left", func() bool { return s.subscriptions() == 0 })
 }
 
 func wantRedissonError(t *testing.T, err, kind error, text string) {
@@ -106,7 +108,7 @@ func TestRedissonLayoutIsPinned(t *testing.T) {
 				t.Errorf("%s is %q", name, hash)
 			}
 		}
-		if keys, ttl := s.java.Keys(ctx, "*").Val(), s.java.PTTL(ctx, name).Val(); len(keys) != 1 || ttl < 50*time.Minute || ttl > time.Hour {
+		if keys, ttl := slices.DeleteFunc(s.java.Keys(ctx, "*").Val(), isWitness), s.java.PTTL(ctx, name).Val(); len(keys) != 1 || ttl < 50*time.Minute || ttl > time.Hour {
 			t.Errorf("the keys are %q, and %s lives for %v", keys, name, ttl)
 		}
 		if status, err := p.Status(ctx, distlock.Name(name)); err != nil || len(status.Holders) != 1 || status.Holders[0].PID != os.Getpid() {
@@ -148,9 +150,9 @@ func TestRedissonLayoutTriesAtEachMessage(t *testing.T) {
 			entered := make(chan error, 1)
 			go func() { entered <- p.enter(distlock.Name(name), distlock.Wait(2*patience)) }()
 			channel := "redisson_lock__channel:" + tag
-			eventually(t, "the waiter for "+name+" listens", func() bool { return s.subscriptions() > 0 })
+			eventually.True(t, "the waiter for "+name+" listens", func() bool { return s.subscriptions() > 0 })
 			before, began := s.operations(t), time.Now()
-			eventually(t, "the waiter for "+name+" tries more often than it polls", func() bool {
+			eventually.True(t, "the waiter for "+name+" tries more often than it polls", func() bool {
 				must(t, publish(t.Context(), channel, 0).Err())
 				return s.operations(t)-before > 10+2*int(time.Since(began)/poll)
 			})
@@ -212,7 +214,7 @@ func TestRedissonLayoutKeepsTheLockersPromises(t *testing.T) {
 		lock := open(t, s.url, asRedisson, "ttl=4s").hold(t, distlock.Name("forced"))
 		must(t, s.java.Del(ctx, "forced").Err()) // forceUnlock
 		s.javaLocks(t, "forced")
-		eventually(t, "the holder is told", func() bool { return lock.Context().Err() != nil })
+		eventually.True(t, "the holder is told", func() bool { return lock.Context().Err() != nil })
 		wantRedissonError(t, lock.Release(), distlock.ErrLost, "")
 		if fields, ttl := s.java.HLen(ctx, "forced").Val(), s.java.PTTL(ctx, "forced").Val(); fields != 1 || ttl != -1 {
 			t.Errorf("Java's lock has %d fields and lives for %v", fields, ttl)
@@ -244,7 +246,7 @@ func TestRedissonLayoutKeepsTheLockersPromises(t *testing.T) {
 		set := distlock.All(distlock.Name("a"), distlock.Name("b"))
 		s.javaLocks(t, "b")
 		wantRedissonError(t, p.enter(set, distlock.Wait(time.Second)), distlock.ErrBusy, "")
-		eventually(t, "the free half is given back", func() bool { return !s.isHeld(t, "a") })
+		eventually.True(t, "the free half is given back", func() bool { return !s.isHeld(t, "a") })
 		must(t, s.java.Del(ctx, "b").Err())
 		if p.hold(t, set); !s.isHeld(t, "a") || !s.isHeld(t, "b") {
 			t.Error("part of the set is free")
@@ -267,12 +269,13 @@ func TestRedissonLayoutRefusesWhatItCannotHonour(t *testing.T) {
 	t.Parallel()
 	s, ctx := newRedissonServer(t), t.Context()
 	p, key := open(t, s.url, asRedisson), distlock.Name("x")
+	before := s.operations(t) // Open tries each command
 	for name, mode := range map[string]distlock.Option{"Fair": distlock.Fair(), "Shared": distlock.Shared(), "MaxHolders": distlock.MaxHolders(2)} {
 		err := p.enter(key, mode)
 		wantRedissonError(t, err, distlock.ErrInvalidOption, name)
 		wantRedissonError(t, err, errors.ErrUnsupported, "Redisson")
 	}
-	if n := s.operations(t); n != 0 {
+	if n := s.operations(t) - before; n != 0 {
 		t.Errorf("refused modes made %d operations", n)
 	}
 
@@ -300,11 +303,11 @@ func TestRedissonLayoutLeavesOtherKeysAlone(t *testing.T) {
 
 func TestRedissonLayoutPollsWhereChannelsAreDenied(t *testing.T) {
 	t.Parallel()
-	s := newRedissonServer(t, testserver.User("app", "secret", "~stock resetchannels +@all -pubsub"))
+	s := newRedissonServer(t, testserver.User("app", "secret", "~stock ~distlock:witness* resetchannels +@all -pubsub"))
 	p, key := open(t, s.url, asRedisson), distlock.Name("stock")
 	held, entered := open(t, s.url, asRedisson).hold(t, key), make(chan error, 1)
 	go func() { entered <- p.enter(key) }()
-	eventually(t, "the waiter warns", func() bool { return p.log.count("so waiters poll") == 1 })
+	eventually.True(t, "the waiter warns", func() bool { return p.log.count("so waiters poll") == 1 })
 	must(t, held.Release())
 	must(t, <-entered)
 }
@@ -321,7 +324,7 @@ func TestRedissonLayoutGrantsOnlyWhatAReplicaHas(t *testing.T) {
 
 	replica.Pause()
 	wantRedissonError(t, p.enter(key, distlock.Wait(time.Second)), distlock.ErrUnavailable, "")
-	eventually(t, "the short grant is undone", isEmpty(group.Master))
+	eventually.True(t, "the short grant is undone", isEmpty(group.Master))
 	replica.Resume()
 	must(t, p.enter(key))
 }

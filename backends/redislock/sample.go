@@ -2,12 +2,13 @@ package redislock
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
+	"net"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,77 +16,134 @@ import (
 	"github.com/distlock/distlock/backends/driver"
 )
 
-// sample is what a master says of itself. Without INFO, only the times are set.
-type sample struct {
-	at           time.Time
-	serverTime   int64
-	runID        string
-	uptime       time.Duration
-	replID       string
-	formerReplID string // that of the master that it was a replica of
-	wasReplica   bool   // in this run; Redis says so since version 7
-	replicas     int    // online and current
+// info is the fields of an INFO reply, whatever their section.
+type info map[string]string
+
+// infoOf returns no fields if the server does not allow INFO.
+func infoOf(cmd *redis.InfoCmd) (info, error) {
+	if err := cmd.Err(); err != nil && !isDenied(err) {
+		return nil, err
+	}
+	fields := info{}
+	for _, section := range cmd.Val() {
+		maps.Copy(fields, section)
+	}
+	return fields, nil
 }
 
-// Replicas report every second, so a lag of 1 is current.
-var currentReplica = regexp.MustCompile(`(^|,)state=online,.*\blag=[01](,|$)`)
-
-func takeSample(ctx context.Context, c *conn) (sample, error) {
-	b := c.master.backend
-	clock := redis.NewTimeCmd(ctx, "time")
-	cmds := []redis.Cmder{clock}
-	sections := []string{"replication"}
-	if c.server == nil { // the rest is needed once for each connection
-		sections = append(sections, "server", "memory", "stats")
-	}
-	infos := make([]*redis.InfoCmd, len(sections))
-	for i, section := range sections {
-		infos[i] = redis.NewInfoCmd(ctx, "info", section)
-		cmds = append(cmds, infos[i])
-	}
-	if err := c.send(ctx, cmds); err != nil {
-		return sample{}, err
-	}
-	info := map[string]map[string]string{}
-	for _, cmd := range infos {
-		switch err := cmd.Err(); {
-		case isDenied(err):
-			b.warnOnce("Redis does not allow INFO, so a restart or a failover can admit a second holder", "cause", err)
-		case err != nil:
-			return sample{}, err
-		}
-		maps.Copy(info, cmd.Val())
-	}
-	if err := cmp.Or(checkRole(info, c.master.cluster != nil), clock.Err()); err != nil {
-		return sample{}, err
-	}
-	if policy := info["Memory"]["maxmemory_policy"]; policy != "" && policy != "noeviction" && info["Memory"]["maxmemory"] != "0" {
-		b.warnOnce("Redis may evict locks when it is full, which admits a second holder: set maxmemory-policy to noeviction", "policy", policy)
-	}
-	server, replication := info["Server"], info["Replication"]
-	uptime, _ := strconv.Atoi(server["uptime_in_seconds"])
-	replicated, _ := strconv.Atoi(info["Stats"]["total_net_repl_input_bytes"])
-	s := sample{
-		at: time.Now(), serverTime: clock.Val().UnixMicro(),
-		runID: server["run_id"], uptime: time.Duration(uptime) * time.Second,
-		replID: replication["master_replid"], formerReplID: replication["master_replid2"], wasReplica: replicated > 0,
-	}
-	for _, value := range replication {
-		if currentReplica.MatchString(value) {
-			s.replicas++
-		}
-	}
-	return s, nil
+func (i info) number(field string) int64 {
+	n, _ := strconv.ParseInt(i[field], 10, 64) // check has refused a server that lacks one
+	return n
 }
 
-func checkRole(info map[string]map[string]string, inCluster bool) error {
-	switch mode := cmp.Or(info["Server"]["redis_mode"], info["Server"]["server_mode"]); {
+// eviction is what a server may drop when it is full.
+type eviction uint8
+
+const (
+	evictsNothing eviction = iota
+	evictsVolatile
+	evictsAnything
+)
+
+// eviction goes by the policy even while maxmemory is 0, since setting that evicts
+// at once. A server that does not say is taken to have the hosted default.
+func (i info) eviction() eviction {
+	switch policy := i["maxmemory_policy"]; {
+	case policy == "noeviction":
+		return evictsNothing
+	case policy == "", strings.HasPrefix(policy, "volatile-"):
+		return evictsVolatile
+	}
+	return evictsAnything
+}
+
+// checkRole refuses a server that is not a master of the expected kind.
+func (i info) checkRole(inCluster bool) error {
+	switch mode := cmp.Or(i["redis_mode"], i["server_mode"]); {
 	case mode == "cluster" && !inCluster:
 		return fmt.Errorf("%w: the server is part of a Cluster, so use redis+cluster:// or a ClusterClient", driver.ErrRefused)
 	case mode == "sentinel":
 		return fmt.Errorf("%w: the server is a sentinel, so use redis+sentinel:// or a failover client", driver.ErrRefused)
-	case info["Replication"]["role"] == "slave":
+	case i["role"] == "slave":
 		return errors.New("the server is a replica, and locks need the master")
 	}
 	return nil
+}
+
+// check refuses a server whose INFO could hide a restart, a failover or an eviction.
+func (i info) check() error {
+	needed := []string{"run_id", "uptime_in_seconds", "connected_slaves", "maxmemory_policy", "evicted_keys"}
+	missing := slices.DeleteFunc(needed, func(field string) bool { return i[field] != "" })
+	if len(missing) == 0 {
+		return nil
+	}
+	cause := "the server's INFO has no " + strings.Join(missing, ", ")
+	if len(i) == 0 {
+		cause = "the server does not allow INFO (+info in an ACL)"
+	}
+	return fmt.Errorf("%w: %s, so a restart, a failover or an eviction could go unseen; info=optional accepts that risk", driver.ErrRefused, cause)
+}
+
+// serverTime is a time by a server's clock, in microseconds since 1970.
+type serverTime int64
+
+func (t serverTime) add(d time.Duration) serverTime { return t + serverTime(d.Microseconds()) }
+func (t serverTime) sub(u serverTime) time.Duration { return time.Duration(t-u) * time.Microsecond }
+
+// sample is what a master says of itself at one moment.
+type sample struct {
+	time      serverTime
+	runID     string
+	startedBy serverTime // the latest that it can have started
+	eviction  eviction
+	evicted   int64
+	// countsEvictions is false only where info=optional lets INFO lack the count.
+	countsEvictions bool
+
+	replID   string
+	offset   int64 // how much it has sent to replicas
+	replicas []replica
+	// A promoted replica names its former master's history, and how much of it it has.
+	formerReplID string
+	formerOffset int64
+}
+
+func newSample(i info, now time.Time) sample {
+	// Uptime is a difference of whole seconds.
+	uptime := time.Duration(i.number("uptime_in_seconds")) * time.Second
+	startedBy := now.Truncate(time.Second).Add(time.Second - uptime)
+	s := sample{
+		time: serverTime(now.UnixMicro()), runID: i["run_id"], eviction: i.eviction(), evicted: i.number("evicted_keys"),
+		replID: i["master_replid"], offset: i.number("master_repl_offset"),
+	}
+	s.countsEvictions = i["evicted_keys"] != ""
+	s.startedBy = min(serverTime(startedBy.UnixMicro()), s.time)
+	// Since Redis 7 a master that restarts from a snapshot names a former history
+	// too, and has this field to show that it was never a replica.
+	if i["total_net_repl_input_bytes"] != "0" {
+		s.formerReplID, s.formerOffset = i["master_replid2"], i.number("second_repl_offset")-1
+	}
+	for n := range i.number("connected_slaves") {
+		s.replicas = append(s.replicas, parseReplica(i["slave"+strconv.FormatInt(n, 10)]))
+	}
+	return s
+}
+
+// replica is one that is connected to its master.
+type replica struct {
+	addr    string
+	syncing bool // it has acknowledged nothing since it asked for the whole data set
+}
+
+// parseReplica reads "ip=10.0.0.2,port=6379,state=online,offset=42,lag=0".
+func parseReplica(line string) replica {
+	fields := map[string]string{}
+	for field := range strings.SplitSeq(line, ",") {
+		name, value, _ := strings.Cut(field, "=")
+		fields[name] = value
+	}
+	return replica{
+		addr:    net.JoinHostPort(fields["ip"], fields["port"]),
+		syncing: fields["state"] != "online" || fields["offset"] == "0",
+	}
 }

@@ -2,11 +2,11 @@ package redislock
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -24,9 +24,9 @@ type opinion struct {
 	peers  []string
 }
 
-// vouchFor reports whether a majority of all sentinels answer, and each of those
+// doubt returns nil only if a majority of all sentinels answer, and each of those
 // names this run as the master, with no failover under way.
-func (s *sentinels) vouchFor(ctx context.Context, runID string) bool {
+func (s *sentinels) doubt(ctx context.Context, runID string) error {
 	// The URL may list only some sentinels, and by other names than they use.
 	opinions := s.ask(ctx, s.options.SentinelAddrs)
 	if len(opinions) > 0 {
@@ -35,16 +35,19 @@ func (s *sentinels) vouchFor(ctx context.Context, runID string) bool {
 	agreeing, total := map[string]struct{}{}, 1
 	for _, o := range opinions {
 		if o.master["runid"] != runID || strings.Contains(o.master["flags"], "failover_in_progress") || strings.Contains(o.master["flags"], "_down") {
-			return false
+			return errors.New("a sentinel does not name it as the working master")
 		}
 		others, _ := strconv.Atoi(o.master["num-other-sentinels"])
 		agreeing[o.id], total = struct{}{}, max(total, others+1)
 	}
-	return len(agreeing) > total/2
+	if len(agreeing) <= total/2 {
+		return errors.New("most of the sentinels are out of reach")
+	}
+	return nil
 }
 
 func (s *sentinels) ask(ctx context.Context, addrs []string) (opinions []opinion) {
-	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	var asking sync.WaitGroup
@@ -63,7 +66,7 @@ func (s *sentinels) ask(ctx context.Context, addrs []string) (opinions []opinion
 
 func (s *sentinels) askOne(ctx context.Context, addr string) (opinion, error) {
 	client := redis.NewSentinelClient(&redis.Options{
-		Addr: addr, Username: s.options.SentinelUsername, Password: s.options.SentinelPassword, TLSConfig: s.options.TLSConfig,
+		Addr: addr, Username: s.options.SentinelUsername, Password: s.options.SentinelPassword, TLSConfig: s.options.TLSConfig, Dialer: s.options.Dialer,
 		Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1,
 	})
 	defer client.Close()

@@ -33,6 +33,7 @@ type subscriber struct {
 	sharded      bool // listen on the sharded channel of each name too
 	onMessage    func(channel, payload string)
 	onSubscribed func(channel string)
+	onDeaf       func() // may be nil
 
 	deaf    atomic.Bool
 	stale   atomic.Bool
@@ -68,6 +69,9 @@ func (s *subscriber) run(ctx context.Context) {
 		began := time.Now()
 		err := s.listen(ctx)
 		s.deaf.Store(true)
+		if s.onDeaf != nil {
+			s.onDeaf()
+		}
 		if time.Since(began) > pingPeriod {
 			failures = 0
 		}
@@ -125,7 +129,11 @@ func (s *subscriber) node(ctx context.Context) (*redis.Client, error) {
 	if client, ok := s.client.(*redis.Client); ok {
 		return client, nil
 	}
-	return s.backend.topology.masterOf(ctx, rand.Text())
+	m, err := s.backend.topology.masterOf(ctx, rand.Text())
+	if err != nil {
+		return nil, err
+	}
+	return m.client, nil
 }
 
 func (s *subscriber) receive(ctx context.Context, pubsub *redis.PubSub, unanswered *atomic.Int32) error {

@@ -2,13 +2,15 @@ package redislock
 
 import (
 	"cmp"
-	"crypto/tls"
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -20,7 +22,7 @@ type target struct {
 	config    config
 	addrs     []string
 	newClient func() redis.UniversalClient
-	sentinels *sentinels
+	secure    bool
 }
 
 func parseURL(raw string, opts []Option) (target, error) {
@@ -37,6 +39,7 @@ func parseURL(raw string, opts []Option) (target, error) {
 	if err := u.Err(); err != nil {
 		return t, err
 	}
+	t.secure = secure != nil
 	switch isTCP := transport == "redis" || transport == "rediss"; {
 	case u.Scheme == "unix":
 		err = t.parseSingle(u, "unix://"+(&url.URL{Path: u.Path}).EscapedPath(), nil)
@@ -75,6 +78,11 @@ func takeOptions(u *storeurl.URL) (opts []Option) {
 	} else if compat != "" {
 		u.Reject("compat", fmt.Errorf("%q is not redisson", compat))
 	}
+	if need := u.Take("info"); strings.EqualFold(need, "optional") {
+		opts = append(opts, InfoOptional())
+	} else if need != "" && !strings.EqualFold(need, "required") {
+		u.Reject("info", fmt.Errorf("%q is not required or optional", need))
+	}
 	if u.Query.Has("addr") {
 		u.Reject("addr", errors.New("list the hosts with commas instead, as in host1:6379,host2:6379"))
 	}
@@ -88,15 +96,27 @@ func takeOptions(u *storeurl.URL) (opts []Option) {
 	return opts
 }
 
-func takeTLS(u *storeurl.URL, secure bool) *tls.Config {
-	config := u.TakeTLS(secure)
-	if config != nil && u.Query.Has("skip_verify") {
+func takeTLS(u *storeurl.URL, secure bool) *storeurl.TLSFiles {
+	files := u.TakeTLSFiles(secure)
+	if files != nil && u.Query.Has("skip_verify") {
 		var err error
-		if config.InsecureSkipVerify, err = strconv.ParseBool(u.Take("skip_verify")); err != nil {
+		if files.SkipVerify, err = strconv.ParseBool(u.Take("skip_verify")); err != nil {
 			u.Reject("skip_verify", errors.New("it must be true or false"))
 		}
 	}
-	return config
+	return files
+}
+
+// dialTLS is go-redis's dialer with the TLS files as they are at each connection.
+// Without TLS it returns nil, which is the default dialer.
+func dialTLS(files *storeurl.TLSFiles, timeout time.Duration) func(ctx context.Context, network, addr string) (net.Conn, error) {
+	if files == nil {
+		return nil
+	}
+	const defaultTimeout = 5 * time.Second // go-redis's
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		return redis.NewDialer(&redis.Options{DialTimeout: cmp.Or(timeout, defaultTimeout), TLSConfig: files.Config()})(ctx, network, addr)
+	}
 }
 
 // placeholder returns the start of a URL for go-redis to parse. It has no password,
@@ -105,7 +125,7 @@ func placeholder(u *storeurl.URL) string {
 	return "redis://host" + (&url.URL{Path: u.Path}).EscapedPath()
 }
 
-func (t *target) parseSingle(u *storeurl.URL, base string, secure *tls.Config) error {
+func (t *target) parseSingle(u *storeurl.URL, base string, secure *storeurl.TLSFiles) error {
 	options, err := redis.ParseURL(base + "?" + u.Query.Encode())
 	if err != nil {
 		return err
@@ -121,14 +141,15 @@ func (t *target) parseSingle(u *storeurl.URL, base string, secure *tls.Config) e
 	default:
 		options.Addr = hosts[0]
 	}
-	options.Username, options.Password, options.TLSConfig = u.User, u.Password, secure
+	options.Username, options.Password = u.User, u.Password
+	options.TLSConfig, options.Dialer = secure.Config(), dialTLS(secure, options.DialTimeout)
 	t.addrs, t.newClient = []string{options.Addr}, func() redis.UniversalClient { return redis.NewClient(options) }
 	return nil
 }
 
 var errNoHost = errors.New("it names no host")
 
-func (t *target) parseSentinel(u *storeurl.URL, secure *tls.Config) error {
+func (t *target) parseSentinel(u *storeurl.URL, secure *storeurl.TLSFiles) error {
 	user, password := u.Take("sentinel_username"), u.Take("sentinel_password")
 	options, err := redis.ParseFailoverURL(placeholder(u) + "?" + u.Query.Encode())
 	switch t.addrs = u.Hosts("26379"); {
@@ -141,14 +162,15 @@ func (t *target) parseSentinel(u *storeurl.URL, secure *tls.Config) error {
 	case options.ReplicaOnly || options.RouteByLatency || options.RouteRandomly:
 		return errors.New("locks need the master, so replica_only and route_* cannot be set")
 	}
-	options.MasterName, options.SentinelAddrs, options.TLSConfig = strings.TrimSpace(options.MasterName), t.addrs, secure
+	options.MasterName, options.SentinelAddrs = strings.TrimSpace(options.MasterName), t.addrs
+	options.TLSConfig, options.Dialer = secure.Config(), dialTLS(secure, options.DialTimeout)
 	options.Username, options.Password = cmp.Or(u.User, options.Username), cmp.Or(u.Password, options.Password)
 	options.SentinelUsername, options.SentinelPassword = user, password
-	t.sentinels, t.newClient = &sentinels{options}, func() redis.UniversalClient { return redis.NewFailoverClient(options) }
+	t.config.sentinels, t.newClient = &sentinels{options}, func() redis.UniversalClient { return redis.NewFailoverClient(options) }
 	return nil
 }
 
-func (t *target) parseCluster(u *storeurl.URL, secure *tls.Config) error {
+func (t *target) parseCluster(u *storeurl.URL, secure *storeurl.TLSFiles) error {
 	options, err := redis.ParseClusterURL("redis://host?" + u.Query.Encode())
 	switch t.addrs = u.Hosts("6379"); {
 	case err != nil:
@@ -160,7 +182,8 @@ func (t *target) parseCluster(u *storeurl.URL, secure *tls.Config) error {
 	case strings.Trim(u.Path, "/0") != "":
 		return errors.New("a Cluster has only database 0")
 	}
-	options.Addrs, options.Username, options.Password, options.TLSConfig = t.addrs, u.User, u.Password, secure
+	options.Addrs, options.Username, options.Password = t.addrs, u.User, u.Password
+	options.TLSConfig, options.Dialer = secure.Config(), dialTLS(secure, options.DialTimeout)
 	t.newClient = func() redis.UniversalClient { return redis.NewClusterClient(options) }
 	return nil
 }
