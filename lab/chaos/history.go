@@ -13,6 +13,7 @@ import (
 type history struct {
 	topology   string
 	start, end moment
+	warm       moment // the first workers had been served
 	records    []record
 	incidents  []incident // in order
 	cells      [lockCount]cell
@@ -55,9 +56,10 @@ func (h *history) lastIncident(t moment) *incident {
 	return &h.incidents[begun-1]
 }
 
-// excusesLoss reports whether a fault that may cost locks was under way during r's call.
+// excusesLoss reports whether r's call met a fault that may cost locks, or servers
+// that were still warming up.
 func (h *history) excusesLoss(r *record) bool {
-	return slices.ContainsFunc(h.incidents, func(i incident) bool { return !i.harmless && i.began <= r.ended && r.asked <= i.settled })
+	return r.asked <= h.warm || slices.ContainsFunc(h.incidents, func(i incident) bool { return !i.harmless && i.began <= r.ended && r.asked <= i.settled })
 }
 
 // save writes h as text: the faults, and then the calls in the order they were made.

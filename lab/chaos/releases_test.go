@@ -29,7 +29,7 @@ func TestReleasesExcludeEachOther(t *testing.T) {
 	for _, release := range releases() {
 		old := buildWorker(t, release)
 		runAtOnce(t, []string{"redis", "sentinel", "cluster", "zookeeper"}, func(t *testing.T, topology string) {
-			s := settingsFor(t, "-ttl=4s", "-pace=100ms", "-seed=1", "-topologies="+topology)
+			s := settingsFor(t, "-pace=100ms", "-seed=1", "-topologies="+topology)
 			today, dir := s.program, t.TempDir()
 			s.program = old
 			h, err := runTrial(s, s.topologies[0], dir, func(tr *trial) error {

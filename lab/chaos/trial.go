@@ -80,6 +80,7 @@ func (t *trial) begin() error {
 	if err := t.awaitService(t.history.start); err != nil {
 		return fmt.Errorf("before any fault: %w", err)
 	}
+	t.history.warm = now()
 	return nil
 }
 
