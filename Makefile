@@ -17,7 +17,7 @@ ON_REDIS := $(COMPAT_REDIS:%=compat-%)
 ON_ZOOKEEPER := $(COMPAT_ZOOKEEPER:%=compat-%)
 COMPAT := $(ON_REDIS) $(ON_ZOOKEEPER) compat-releases compat-oldest compat-newest
 
-.PHONY: test lint bench chaos interop compat $(COMPAT) servers fetch
+.PHONY: test lint bench bench-against chaos interop compat $(COMPAT) servers fetch
 
 export DISTLOCK_REQUIRE_SERVERS := 1
 
@@ -35,6 +35,17 @@ lint: $(GOLANGCI_LINT)
 
 bench: servers
 	go run ./lab/bench $(ARGS)
+
+# Runs this tree's distlock and COMMIT's in turns. In the first release the benchmark was ./bench.
+bench-against: servers bin/bench-$(COMMIT)
+	go run ./lab/bench -against bin/bench-$(COMMIT) -java=false -rounds 8 -duration 300ms $(ARGS)
+
+bin/bench-%:
+	git rev-parse --quiet --verify '$*^{commit}'
+	mkdir -p $@.tree
+	git archive '$*' | tar -xC $@.tree
+	cd $@.tree && go build -buildvcs=false -o '$(CURDIR)/$@' $$(find . -type d -name bench)
+	rm -r $@.tree
 
 chaos: servers
 	go run ./lab/chaos $(ARGS)

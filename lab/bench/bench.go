@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 	"regexp"
 	"slices"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 // A bench runs rows, and owns the servers and the JVM that they share.
 type bench struct {
+	program        string // this one, which is its own worker
 	contenders     []contender
 	rounds         int
 	duration, warm time.Duration
@@ -27,8 +29,9 @@ type bench struct {
 	closers []func()
 }
 
-func newBench() *bench {
-	return &bench{sites: map[store]site{}, warmed: map[string]bool{}}
+func newBench() (*bench, error) {
+	program, err := os.Executable()
+	return &bench{program: program, sites: map[store]site{}, warmed: map[string]bool{}}, err
 }
 
 func (b *bench) Close() {
@@ -110,32 +113,39 @@ func (b *bench) round(r row, standings []*standing, duration time.Duration) erro
 }
 
 // run measures one contender once, with new clients and new keys.
-func (b *bench) run(c contender, w workload, duration time.Duration) (t tally, err error) {
+func (b *bench) run(c contender, w workload, duration time.Duration) (tally, error) {
 	if c.open == nil {
 		if err := b.warmJVM(c, w); err != nil {
-			return t, err
+			return tally{}, err
 		}
 	}
+	return b.runJob(c.name, w, duration, func(j job) (tally, error) {
+		switch {
+		case c.open == nil:
+			return delegate(j, b.jvm)
+		case w.Separate && c.name != mutex:
+			return performApart(b.program, j)
+		default:
+			return perform(c, j, func() error { return nil })
+		}
+	})
+}
+
+// runJob has do carry out a workload, and checks its sales against the counters.
+func (b *bench) runJob(name string, w workload, duration time.Duration, do func(job) (tally, error)) (t tally, err error) {
 	at, err := b.site(w.Store)
 	if err != nil {
 		return t, err
 	}
 	b.runs++
 	j := job{
-		workload: w, site: at, Contender: c.name, FirstKey: b.runs << 32, Draws: w.draws(),
+		workload: w, site: at, Contender: name, FirstKey: b.runs << 32, Draws: w.draws(),
 		WarmUp: min(duration, b.duration) / 5, Duration: duration,
 	}
-	if c.name == subject {
+	if name == subject {
 		j.Profiles = b.profiles
 	}
-	switch {
-	case c.open == nil:
-		t, err = delegate(j, b.jvm)
-	case w.Separate && c.name != mutex:
-		t, err = performApart(j)
-	default:
-		t, err = perform(c, j, func() error { return nil })
-	}
+	t, err = do(j)
 	if err != nil || !w.Stock {
 		return t, err
 	}

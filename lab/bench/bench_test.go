@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,7 +23,10 @@ func TestMain(m *testing.M) {
 }
 
 func testBench(t *testing.T, contenders ...contender) *bench {
-	b := newBench()
+	b, err := newBench()
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Cleanup(b.Close)
 	b.contenders, b.rounds, b.duration = contenders, 1, 100*time.Millisecond
 	b.sites[oneRedis] = redisAt(testserver.NewRedis(t).Addr())
@@ -85,27 +90,98 @@ func TestAViolationFailsDistlockAndIsReportedForAPeer(t *testing.T) {
 	}
 }
 
-func TestWriteReplacesOnlyTheTables(t *testing.T) {
-	testserver.NewRedis(t) // skips the test where there is no Redis
-	docs := t.TempDir()
-	page := filepath.Join(docs, "performance.md")
-	if err := os.WriteFile(page, []byte("above\n"+beginMarker+"stale"+endMarker+"\nbelow\n"), 0o644); err != nil {
-		t.Fatal(err)
+// newRepository has pages with a stale table in each section.
+func newRepository(t *testing.T) repository {
+	t.Helper()
+	repo, pages := repository(t.TempDir()), map[string]string{resultsFile: ""}
+	for _, s := range sections() {
+		pages[s.page] += "above\n<!-- bench:" + s.name + " -->stale<!-- bench:end -->\nbelow\n"
 	}
+	for page, text := range pages {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(repo.path(page)), 0o700), repo.save(page, text)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return repo
+}
+
+func wantInFile(t *testing.T, path string, wanted ...string) {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	for _, want := range wanted {
+		if !strings.Contains(string(text), want) || strings.Contains(string(text), "stale") {
+			t.Errorf("%s: want %q and nothing stale (%v):\n%s", path, want, err, text)
+		}
+	}
+}
+
+func TestWriteRecordsTheRunAndDrawsTheChart(t *testing.T) {
+	testserver.NewRedis(t) // skips the test where there is no Redis
+	repo := newRepository(t)
 	err := command([]string{
-		"-rows", "^(lone|allocs|sweep-4|sweep-16)$", "-java=false", "-rounds", "2", "-duration", "20ms", "-write", "-docs", docs,
+		"-rows", "^(lone|allocs|sweep-4|sweep-16)$", "-java=false", "-rounds", "2", "-duration", "20ms", "-write", "-root", string(repo),
 	}, t.Output())
 	if err != nil {
 		t.Fatal(err)
 	}
-	text, _ := os.ReadFile(page)
-	for _, want := range []string{"above\n" + beginMarker, "| lone |", "| allocs |", "| rueidislock |", endMarker + "\nbelow\n"} {
-		if !strings.Contains(string(text), want) || strings.Contains(string(text), "stale") {
-			t.Fatalf("want %q and no stale table in:\n%s", want, text)
+	wantInFile(t, repo.path(resultsFile), "rounds of 20ms", "| lone |", "| allocs |", "| rueidislock |")
+	wantInFile(t, repo.path(chartFile), "<polyline")
+}
+
+func TestPublishReplacesOnlyTheTables(t *testing.T) {
+	var results []result
+	for _, r := range allRows() {
+		results = append(results, result{id: r.id, standings: []*standing{
+			{contender: contender{name: subject}, runs: []sample{{rate: 3000, p99: 2e6}}},
+			{contender: contender{name: mutex}, runs: []sample{{rate: 9000}}},
+			{contender: contender{name: "slow"}, runs: []sample{{rate: 100}}},
+			{contender: contender{name: "lucky"}, runs: []sample{{rate: 2500}}, eliminated: true},
+			{contender: contender{name: "fast"}, runs: []sample{{rate: 2000, p99: 3e9, timeouts: 7}}},
+		}})
+	}
+	for _, c := range allCosts() {
+		results = append(results, result{id: c.id, title: c.String(), findings: []finding{atMost("widgets", 9, 8)}})
+	}
+	results = slices.DeleteFunc(results, func(r result) bool { return !publishedRows().MatchString(r.id) })
+	if len(results) != len(publishedRates())+len(publishedCosts()) {
+		t.Fatalf("only %d of the published rows exist", len(results))
+	}
+	repo := newRepository(t)
+	if err := repo.publish([]string{"7 cores"}, results); err != nil {
+		t.Fatal(err)
+	}
+	const line = "| 3,000/s | 2 ms | fast: 2,000/s, with 7 time-outs | 3 s | 1.5× |"
+	wantInFile(t, repo.path(readmeFile), "above\n", line, "end -->\nbelow\n")
+	wantInFile(t, repo.path(performanceFile), line, "| widgets | 9 |", "- 7 cores.")
+	wantInFile(t, repo.path(publishedFile), "| lucky |", string(missed))
+}
+
+func TestComparisonAllowsForNoise(t *testing.T) {
+	for _, tc := range []struct {
+		ratios []float64
+		want   change
+	}{
+		{[]float64{0.99, 1.01, 0.98, 1}, kept},
+		{[]float64{1.5, 2.5, 1.8, 2}, kept},
+		{[]float64{0.9, 0.91, 0.89, 0.9}, slower},
+		{[]float64{0.7, 1.3, 0.8, 1.2}, unclear},
+		{[]float64{0.5}, unclear},
+		{[]float64{1, math.Inf(1), 0}, unclear},
+	} {
+		if got := estimate(tc.ratios); got.change() != tc.want {
+			t.Errorf("%v: %+v is %q, want %q", tc.ratios, got, got.change(), tc.want)
 		}
 	}
-	if svg, err := os.ReadFile(filepath.Join(docs, "performance.svg")); !strings.Contains(string(svg), "<polyline") {
-		t.Errorf("the chart has no curve: %v", err)
+}
+
+func TestComparisonRunsTheOtherProgram(t *testing.T) {
+	b, rows := testBench(t), []row{{id: "tiny", workload: tinyHot()}}
+	var out strings.Builder
+	if err := b.compare(b.program, rows, &out); err != nil || !strings.Contains(out.String(), "tiny") {
+		t.Errorf("against itself: %v\n%s", err, &out)
+	}
+	if err := b.compare("no-such-build", rows, &out); !errors.Is(err, exec.ErrNotFound) {
+		t.Errorf("against a missing program: %v", err)
 	}
 }
 

@@ -140,7 +140,7 @@ func roundTrips(ctx context.Context, r rig) ([]finding, error) {
 		}
 		return nil
 	})
-	// The allowance is for connecting, and for the Backend's look at the server each second.
+	// The allowance is for connecting, and for the Backend's regular looks at the server.
 	return []finding{atMost("commands a call", commands/calls, 2.02)}, err
 }
 

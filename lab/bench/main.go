@@ -5,7 +5,9 @@
 //	go run ./lab/bench -list                  the rows and the contenders
 //	go run ./lab/bench -rows '^hot$' -java=false
 //	go run ./lab/bench -rows '^new$' -contenders distlock -cpuprofile cpu.prof
-//	go run ./lab/bench -write                 also rewrites docs/performance.md and .svg
+//	go run ./lab/bench -write                 also rewrites lab/bench/results.md and the chart
+//	go run ./lab/bench -publish               the rows of the README and docs/performance.md
+//	go run ./lab/bench -against OTHER         distlock alone, beside another build of this command
 //
 // The workloads are in rows.go and costs.go, and the peers in contenders.go.
 // Exclusion is checked in every run. The command fails if distlock admits a
@@ -19,7 +21,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -45,7 +46,10 @@ func main() {
 }
 
 func command(args []string, out io.Writer) (err error) {
-	b := newBench()
+	b, err := newBench()
+	if err != nil {
+		return err
+	}
 	defer b.Close()
 	rowPattern, contenderPattern := regexp.MustCompile(""), regexp.MustCompile("")
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
@@ -57,10 +61,15 @@ func command(args []string, out io.Writer) (err error) {
 	java := flags.Bool("java", true, "run Redisson and Curator, if a JDK and Maven are installed")
 	cpuProfile := flags.String("cpuprofile", "", "write a CPU profile of distlock's runs to this `file`")
 	list := flags.Bool("list", false, "list the rows and the contenders, and run nothing")
-	write := flags.Bool("write", false, "replace the tables in performance.md with these rows, and performance.svg if the sweep is among them")
-	docs := flags.String("docs", "docs", "the `directory` that -write writes in")
+	write := flags.Bool("write", false, "replace "+resultsFile+" with these rows, and the chart if the sweep is among them")
+	publish := flags.Bool("publish", false, "run the rows that users' pages show, with the Go peers, and rewrite those pages' tables")
+	against := flags.String("against", "", "compare distlock's rates with those of another build of this `program`, and run no peers")
+	root := flags.String("root", ".", "the repository's `directory`, which -write and -publish write in")
 	_ = flags.Parse(args) // it exits on an error
 
+	if *publish {
+		rowPattern, *java = publishedRows(), false
+	}
 	if err := javaMissing(); *java && err != nil {
 		log.Print("skipping Redisson and Curator, which need a JDK and Maven: ", err)
 		*java = false
@@ -79,16 +88,21 @@ func command(args []string, out io.Writer) (err error) {
 		return fmt.Errorf("unexpected argument %q: choose rows with -rows", flags.Arg(0))
 	case b.rounds < 1 || b.duration <= 0:
 		return errors.New("-rounds and -duration must be positive")
+	case *against != "" && b.rounds < 5:
+		return errors.New("-against needs -rounds of 5 or more, to judge the noise")
+	case *publish && (*write || *against != "" || contenderPattern.String() != ""):
+		return errors.New("-publish does not go with -write, -against or -contenders")
 	case len(rows)+len(costs) == 0:
 		return errors.New("nothing matches -rows and -contenders: see -list")
 	case *list:
 		listing(rows, costs, b.contenders, out)
 		return nil
+	case *against != "":
+		return b.compare(*against, rows, out)
 	}
 
-	page := filepath.Join(*docs, "performance.md")
-	if *write { // fail now, and not after the whole run
-		if _, _, err := aroundTables(page); err != nil {
+	if *write || *publish { // fail now, and not after the whole run
+		if err := repository(*root).check(); err != nil {
 			return err
 		}
 	}
@@ -100,13 +114,13 @@ func command(args []string, out io.Writer) (err error) {
 	}
 
 	results, err := b.measureAll(rows, costs, out)
-	if err != nil || !*write {
-		return err
+	switch {
+	case err == nil && *write:
+		return repository(*root).write(b.notes, results)
+	case err == nil && *publish:
+		return repository(*root).publish(b.notes, results)
 	}
-	if sweep := slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.callers == 0 }); len(sweep) > 1 {
-		err = os.WriteFile(filepath.Join(*docs, "performance.svg"), []byte(chart(sweep)), 0o644)
-	}
-	return errors.Join(err, writeTables(page, markdown(b.notes, results)))
+	return err
 }
 
 // measureAll prints each row as it ends. One that fails does not stop the rest.

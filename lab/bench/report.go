@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,52 +97,28 @@ func (r result) has(verdicts ...verdict) bool {
 	return slices.ContainsFunc(r.findings, func(f finding) bool { return slices.Contains(verdicts, f.verdict) })
 }
 
-func markdown(notes []string, results []result) string {
+func bullets(notes []string) string { return "- " + strings.Join(notes, ".\n- ") + ".\n" }
+
+// markdown is the whole record of a run.
+func markdown(title string, notes []string, results []result) string {
 	var s strings.Builder
-	for _, note := range notes {
-		fmt.Fprintf(&s, "- %s.\n", note)
-	}
+	fmt.Fprintf(&s, "# %s\n\n[README.md](README.md) has the method.\n\n%s", title, bullets(notes))
 	section := func(heading string, keep func(result) bool) {
 		if t := summary(results, keep); len(t) > 1 {
-			fmt.Fprintf(&s, "\n### %s\n\n%s", heading, t.markdown())
+			fmt.Fprintf(&s, "\n## %s\n\n%s", heading, t.markdown())
 		}
 	}
 	targeted := func(r result) bool { return r.has(met, missed, unmeasured) }
 	section("Rates and waits", func(r result) bool { return r.standings != nil && targeted(r) })
 	section("Other shapes, with no target", func(r result) bool { return r.standings != nil && !targeted(r) && r.callers == 0 })
 	section("Costs", func(r result) bool { return r.standings == nil })
-	s.WriteString("\n<details><summary>Every contender's figures</summary>\n")
+	s.WriteString("\n## Every contender's figures\n")
 	for _, r := range results {
 		if r.standings != nil {
 			fmt.Fprintf(&s, "\n**%s**: %s\n\n%s", r.id, r.title, r.contenders().markdown())
 		}
 	}
-	s.WriteString("\n</details>\n")
 	return s.String()
-}
-
-const beginMarker, endMarker = "<!-- bench:begin -->", "<!-- bench:end -->"
-
-// aroundTables returns a page's text up to the end of one marker, and from the start of the other.
-func aroundTables(path string) (before, after string, err error) {
-	page, err := os.ReadFile(path)
-	if err != nil {
-		return "", "", err
-	}
-	before, rest, _ := strings.Cut(string(page), beginMarker)
-	_, after, found := strings.Cut(rest, endMarker)
-	if !found {
-		return "", "", fmt.Errorf("%s needs %s and then %s", path, beginMarker, endMarker)
-	}
-	return before + beginMarker, endMarker + after, nil
-}
-
-func writeTables(path, tables string) error {
-	before, after, err := aroundTables(path)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, []byte(before+"\n\n"+tables+"\n"+after), 0o644)
 }
 
 func showCount(v float64) string {

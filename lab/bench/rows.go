@@ -96,6 +96,10 @@ func allRows() []row {
 		{id: "http-hot", workload: hot.via(overHTTP)},
 		{id: "grpc-hot", workload: hot.via(overGRPC)},
 		{id: "procs-hot", workload: hot.separate(), targets: []target{{rate, mutex, untargeted}}},
+		{id: "procs-1ms", workload: hot.on(slowRedis).separate()},
+		{id: "procs-replica", workload: hot.on(replicated).separate()},
+		{id: "procs-4x1", workload: hot.by(4, 1).separate()},
+		{id: "procs-keys100", workload: hot.keys(100).separate()},
 		{id: "procs-zk", workload: hot.on(zooKeeper).separate()},
 
 		{id: "shape-2x8", workload: hot.by(2, 8)},

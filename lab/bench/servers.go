@@ -92,7 +92,7 @@ func (b *bench) start(s store) (site, error) {
 
 // startLink puts a Redis 1 ms away, for locks and stock alike.
 func (b *bench) startLink(upstream string) (site, error) {
-	link, err := startSelf("link")
+	link, err := startAs(b.program, "link")
 	if err != nil {
 		return site{}, err
 	}

@@ -37,12 +37,9 @@ func startChild(cmd *exec.Cmd) (*child, error) {
 	return &child{cmd, json.NewEncoder(in), json.NewDecoder(out)}, nil
 }
 
-func startSelf(role string) (*child, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.Command(self)
+// startAs starts a build of this program in one of its roles.
+func startAs(program, role string) (*child, error) {
+	cmd := exec.Command(program)
 	cmd.Env = append(os.Environ(), roleVariable+"="+role)
 	return startChild(cmd)
 }
@@ -81,18 +78,22 @@ func delegate(j job, workers ...*child) (sum tally, err error) {
 	return sum, nil
 }
 
-// performApart gives each of j's processes a real one.
-func performApart(j job) (tally, error) {
+// performApart runs j in workers of a program: one for each of its processes if
+// they are to be separate, and otherwise one for all.
+func performApart(program string, j job) (tally, error) {
+	count := 1
+	if j.Separate {
+		count, j.Processes = j.Processes, 1
+	}
 	var workers []*child
-	for range j.Processes {
-		w, err := startSelf("worker")
+	for range count {
+		w, err := startAs(program, "worker")
 		if err != nil {
 			return tally{}, err
 		}
 		defer w.Close()
 		workers = append(workers, w)
 	}
-	j.Processes = 1
 	return delegate(j, workers...)
 }
 
