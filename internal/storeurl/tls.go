@@ -47,9 +47,6 @@ func (u *URL) TakeTLSFiles(secure bool) *TLSFiles {
 	return f
 }
 
-// TakeTLS is TakeTLSFiles for a store that reads the files only once.
-func (u *URL) TakeTLS(secure bool) *tls.Config { return u.TakeTLSFiles(secure).Config() }
-
 // Config returns a new configuration from the files as they are now, or nil if f is.
 func (f *TLSFiles) Config() *tls.Config {
 	if f == nil {
