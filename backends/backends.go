@@ -32,10 +32,18 @@ var ErrBadURL = storeurl.ErrBad
 // Option configures Open.
 type Option func(*settings)
 
-type settings struct{ logger *slog.Logger }
+type settings struct {
+	logger      *slog.Logger
+	inspectOnly bool
+}
 
 // Logger sets where warnings about the server go. The default is slog.Default().
 func Logger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
+
+// InspectOnly opens the store for Status, List and Break, as an operator's tool
+// does. Open then stores nothing. On Redis it also waits for no server to settle,
+// and the Backend refuses to take locks.
+func InspectOnly() Option { return func(s *settings) { s.inspectOnly = true } }
 
 // Open connects to the store that url names, and checks that it answers. ctx
 // bounds only that check. The caller closes the Backend. No error quotes the URL's
@@ -68,6 +76,9 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Backend, erro
 
 func openRedis(ctx context.Context, url string, parsed *storeurl.URL, s settings) (driver.Backend, error) {
 	opts := []redislock.Option{redislock.Logger(s.logger)}
+	if s.inspectOnly {
+		opts = append(opts, redislock.InspectOnly())
+	}
 	backend, err := asBackend(redislock.Open(ctx, url, opts...))
 	if errors.Is(err, driver.ErrRefused) && parsed.User != "" && parsed.Password == "" {
 		// redis-cli and Lettuce read redis://word@host as a password.

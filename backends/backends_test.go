@@ -23,6 +23,17 @@ func ExampleOpen() {
 	// Output: <nil>
 }
 
+func ExampleInspectOnly() {
+	backend, err := backends.Open(context.Background(), "mem://", backends.InspectOnly()) // or "redis://localhost:6379"
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backend.Close()
+
+	fmt.Println(distlock.New(backend).List(context.Background(), "stock"))
+	// Output: [] <nil>
+}
+
 func TestBadURLNeverFallsBackToMemory(t *testing.T) {
 	dead := testserver.NewRedis(t)
 	dead.Kill()

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends"
 )
 
 func newStatus(connect connector) *cobra.Command {
@@ -25,7 +26,7 @@ func newStatus(connect connector) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		s, err := connect(cmd.Context())
+		s, err := connect(cmd.Context(), backends.InspectOnly())
 		if err != nil {
 			return err
 		}
@@ -59,7 +60,7 @@ func newList(connect connector) *cobra.Command {
 		if len(args) > 0 {
 			scope = distlock.Scope(args[0])
 		}
-		s, err := connect(cmd.Context())
+		s, err := connect(cmd.Context(), backends.InspectOnly())
 		if err != nil {
 			return err
 		}
@@ -97,7 +98,7 @@ One that cannot be reached keeps the lock until its lease ends.`,
 		if wait.duration() < time.Second {
 			return errors.New("--wait must be at least 1s, the time that a holder has to stop")
 		}
-		s, err := connect(cmd.Context())
+		s, err := connect(cmd.Context(), backends.InspectOnly())
 		if err != nil {
 			return err
 		}

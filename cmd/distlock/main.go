@@ -16,6 +16,8 @@ import (
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
+
+	"github.com/distlock/distlock/backends"
 )
 
 // These mean what they do to package fxmodule.
@@ -56,11 +58,11 @@ no escapes, in DISTLOCK_PASSWORD.`,
 	})
 	// The variable is not the flag's default, which help would print.
 	url := root.PersistentFlags().String("url", "", "the store, as in redis://host:6379 or zk://host:2181 (default $"+urlVariable+")")
-	connect := func(ctx context.Context) (*store, error) {
+	connect := func(ctx context.Context, opts ...backends.Option) (*store, error) {
 		if !root.PersistentFlags().Changed("url") {
-			return open(ctx, os.Getenv(urlVariable))
+			return open(ctx, os.Getenv(urlVariable), opts...)
 		}
-		return open(ctx, *url)
+		return open(ctx, *url, opts...)
 	}
 	root.AddCommand(newRun(connect), newStatus(connect), newList(connect), newBreak(connect))
 	return root

@@ -14,10 +14,10 @@ import (
 
 // plan is what "distlock run" was asked to do.
 type plan struct {
-	key                distlock.Key
-	options            []distlock.Option
-	lease, holdAtLeast time.Duration
-	argv               []string
+	key     distlock.Key
+	options []distlock.Option
+	lease   time.Duration
+	argv    []string
 }
 
 func newRun(connect connector) *cobra.Command {
@@ -50,10 +50,11 @@ Only 69 and 75 are worth trying again.`,
   distlock run --max-holders 3 backups -- sh -c 'pg_dump shop | gzip > shop.gz'`,
 	}
 	var p plan
+	var holdAtLeast time.Duration
 	flags, wait := cmd.Flags(), waitFlag{durationFlag(3 * time.Second)}
 	flags.SortFlags = false
 	flags.Var(&wait, "wait", "how long to wait for the lock: 0 for one attempt, or forever; also $"+waitVariable)
-	flags.Var((*durationFlag)(&p.holdAtLeast), "hold-at-least", "keep others out for this long, even if the command ends sooner")
+	flags.Var((*durationFlag)(&holdAtLeast), "hold-at-least", "keep others out for this long, even if the command ends sooner")
 	flags.Var((*durationFlag)(&p.lease), "lease", "stop the command and give the lock up by this time")
 	fair := flags.Bool("fair", false, "wait in strict order of arrival")
 	shared := flags.Bool("shared", false, "take a read lock, which other shared holders may hold too")
@@ -79,7 +80,7 @@ Only 69 and 75 are worth trying again.`,
 			}
 		}
 		add(true, distlock.Wait(wait.duration()))
-		add(p.holdAtLeast != 0, distlock.HoldAtLeast(p.holdAtLeast))
+		add(holdAtLeast != 0, distlock.HoldAtLeast(holdAtLeast))
 		add(flags.Changed("lease"), distlock.Lease(p.lease))
 		add(*fair, distlock.Fair())
 		add(*shared, distlock.Shared())

@@ -60,17 +60,18 @@ var onEveryStore = map[string]func(user){
 		u.hold("--max-holders 2 --fair pool")
 		u.script("--max-holders 2 --wait 0 pool", "true").ends(exitBusy, "")
 	},
-	"HoldAtLeastOutlastsTheCommand": func(u user) {
-		first := u.script("--hold-at-least 1h cron", "true")
-		u.await("the lock is kept", func() bool {
-			holders := u.status("cron").Holders
-			return len(holders) == 1 && holders[0].State == "kept"
-		})
+	"HoldAtLeastOutlastsDistlock": func(u user) {
+		u.script("--hold-at-least 1h cron", "true").ends(0, "")
+		u.expect(0, "kept", "status", "cron")
 		u.script("--wait 300ms cron", "true").ends(exitBusy, "")
-		if strings.HasPrefix(u.url, "zk") {
-			first.send(syscall.SIGTERM) // it has stayed, to keep the session
-		}
-		first.ends(0, "")
+		u.expect(0, "took cron", "break", "cron")
+		u.script("cron", "true").ends(0, "")
+	},
+	"OneSignalEndsTheCommandAndDistlockUnderHoldAtLeast": func(u user) {
+		run := u.hold("--hold-at-least 1h signaled")
+		run.send(syscall.SIGTERM)
+		run.ends(128+int(syscall.SIGTERM), "")
+		u.script("--wait 0 signaled", "true").ends(exitBusy, "")
 	},
 	"ABrokenLocksGroupIsDeadBeforeTheNextEnters": func(u user) {
 		first := u.script("broken", stubborn)
@@ -182,6 +183,33 @@ func TestOnZooKeeper(t *testing.T) {
 	t.Parallel()
 	server := testserver.NewZooKeeper(t)
 	user{t, server.URL(), server.Addr()}.each(onEveryStore)
+}
+
+// look runs each command that takes no lock.
+func (u user) look() {
+	u.Helper()
+	u.expect(0, "[]", "list", "--json")
+	u.expect(0, "free", "status", "stock:42")
+	u.expect(0, "not held", "break", "stock", "42")
+}
+
+func TestLookingWritesNothingToRedis(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t)
+	user{T: t, url: server.URL()}.with("namespace=typo").look()
+	if writes := must(server.Info("persistence"))["rdb_changes_since_last_save"]; writes != "0" {
+		t.Errorf("there were %s writes, and the keys are %v", writes, server.Do("keys", "*").Val())
+	}
+}
+
+func TestLookingWritesNothingToZooKeeper(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewZooKeeper(t)
+	before := must(server.NodeCount())
+	user{T: t, url: server.URLAt("/typo/shop")}.look()
+	if after := must(server.NodeCount()); after != before {
+		t.Errorf("%d nodes became %d", before, after)
+	}
 }
 
 func TestTheCommand(t *testing.T) {

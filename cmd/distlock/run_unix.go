@@ -46,18 +46,11 @@ func (p plan) run(ctx context.Context, connect connector) error {
 	if err != nil {
 		return err
 	}
-	since := time.Now()
 	if err = exportToken(lock.Context(), p.key); err == nil {
-		err = runJob(lock.Context(), path, p.argv, signals, s.backend.grace(), p.lease)
+		err = runJob(lock.Context(), path, p.argv, signals, s.grace(), p.lease)
 	}
 	if loss := lock.Release(); loss != nil {
 		return loss
-	}
-	if s.sessionBound { // leaving would end the hold, and let the job run twice
-		select {
-		case <-time.After(p.holdAtLeast - time.Since(since)):
-		case <-signals:
-		}
 	}
 	return err
 }

@@ -57,7 +57,7 @@ func TestAFaultThatWillNotPassIsToldFromAnOutage(t *testing.T) {
 	narrow := testserver.NewRedis(t, testserver.User("shop", "right", "~other:* &* +@all"))
 	for _, args := range []string{"run k -- true", "status k", "break k"} {
 		args := strings.Fields(args)
-		for _, url := range []string{"redis://shop:wrong@" + narrow.Addr(), "redis://" + narrow.Addr(), "rediss://" + secure.Addr()} {
+		for _, url := range []string{narrow.URL(), "redis://shop:wrong@" + narrow.Addr(), "redis://" + narrow.Addr(), "rediss://" + secure.Addr()} {
 			user{T: t, url: url}.expect(exitRefused, advice, args...)
 		}
 		if out := (user{T: t, url: gone.URL()}).expect(exitUnavailable, "", args...); strings.Contains(out, advice) {

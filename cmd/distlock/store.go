@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -11,23 +10,26 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends"
+	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/storeurl"
 )
 
-// patience is how long a store has to answer one request.
-const patience = 5 * time.Second
+const (
+	// patience is how long a store has to answer one request.
+	patience = 5 * time.Second
+	// settling is how long Open may wait on a server that has only just started.
+	settling = 3 * time.Second
+)
 
-type connector func(context.Context) (*store, error)
+type connector func(context.Context, ...backends.Option) (*store, error)
 
 // store is a Locker and the Backend that it owns.
 type store struct {
 	*distlock.Locker
-	backend *timedBackend
-	// sessionBound says that the store keeps no lock for a process that has gone.
-	sessionBound bool
+	backend driver.Backend
 }
 
-func open(ctx context.Context, url string) (*store, error) {
+func open(ctx context.Context, url string, opts ...backends.Option) (*store, error) {
 	if strings.TrimSpace(url) == "" {
 		return nil, errors.New("name the store with --url or " + urlVariable + ", as in redis://localhost:6379")
 	}
@@ -35,25 +37,27 @@ func open(ctx context.Context, url string) (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	u, err := storeurl.Parse(url)
-	if err != nil {
-		return nil, fmt.Errorf("bad URL: %w", err)
-	}
-	if u.Scheme == "mem" {
-		return nil, errors.New("mem:// lives inside one process, so it would guard nothing: use Redis or ZooKeeper")
-	}
 	logger := slog.New(slog.NewTextHandler(stderr{}, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, patience+settling)
 	defer cancel()
-	backend, err := backends.Open(ctx, url, backends.Logger(logger))
+	backend, err := backends.Open(ctx, url, append(opts, backends.Logger(logger))...)
 	switch {
 	case errors.Is(err, backends.ErrBadURL):
 		return nil, exitError{exitUsage, err}
 	case err != nil:
 		return nil, storeFault(err)
+	case driver.TraitsOf(backend).InProcess:
+		_ = backend.Close()
+		return nil, errors.New("mem:// lives inside one process, so it would guard nothing: use Redis or ZooKeeper")
 	}
-	timed := &timedBackend{Backend: backend}
-	return &store{distlock.New(timed, distlock.Logger(logger)), timed, strings.HasPrefix(u.Scheme, "zk")}, nil
+	return &store{distlock.New(backend, distlock.Logger(logger)), backend}, nil
+}
+
+// grace is the time from SIGTERM to SIGKILL. A holder hears of a loss a tenth of
+// its lease, or for a broken lock 1 s, before another may enter. The command gets
+// half of that, and the other half is for the kill to take effect.
+func (s *store) grace() time.Duration {
+	return min(driver.TraitsOf(s.backend).Lease/10, time.Second) / 2
 }
 
 // Close leaves the queue of an abandoned wait. What it fails to free expires.
