@@ -2,10 +2,12 @@ package keyfunc
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"runtime/debug"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/internal/keyenc"
 )
 
 // PanicError is why a key is invalid when its selector panicked. It matches
@@ -13,7 +15,7 @@ import (
 // a client: the fields are for the log.
 type PanicError struct {
 	Value any    // what the selector panicked with
-	Stack []byte // where it did
+	Stack []byte // where it did, or where the key was asked for if a value's method did
 }
 
 func (*PanicError) Error() string { return ErrMiswired.Error() + ": it panicked" }
@@ -37,6 +39,11 @@ func Recover[T any](key distlock.KeyFunc[T]) distlock.KeyFunc[T] {
 				selected = distlock.InvalidKey(&PanicError{Value: value, Stack: debug.Stack()})
 			}
 		}()
-		return key(ctx, input)
+		selected = key(ctx, input)
+		// Scope.Key has recovered from a panic in a value's method, and quotes it.
+		if err := selected.Err(); errors.Is(err, keyenc.ErrPanicked) {
+			return distlock.InvalidKey(&PanicError{Value: err, Stack: debug.Stack()})
+		}
+		return selected
 	}
 }

@@ -3,6 +3,7 @@ package keyfunc_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -53,4 +54,16 @@ func TestASelectorMayStillAbortTheRequest(t *testing.T) {
 		}
 	}()
 	keyOf(keyfunc.Field(func(*http.Request) int { panic(http.ErrAbortHandler) }), post("", "", ""))
+}
+
+type unprintable struct{}
+
+func (unprintable) MarshalText() ([]byte, error) { panic("secret") }
+
+func TestAPanicInAValuesMethodIsNotQuotedEither(t *testing.T) {
+	err := keyfunc.Of(stock, constant(unprintable{}))(t.Context(), 0).Err()
+	panicked, ok := errors.AsType[*keyfunc.PanicError](err)
+	if !ok || strings.Contains(err.Error(), "secret") || !strings.Contains(fmt.Sprint(panicked.Value), "secret") {
+		t.Errorf("got %v", err)
+	}
 }
