@@ -24,8 +24,8 @@ var (
 // These errors are matched beside ErrUnavailable, when trying again will not help.
 var (
 	// ErrRefused says that the store turned the call down, as for a missing
-	// permission. An operator has to mend it.
-	ErrRefused = errors.New("distlock: backend refused the call")
+	// permission. An operator has to mend it. A backend's Open fails with it too.
+	ErrRefused = driver.ErrRefused
 	// ErrShutdown says that the Locker is shut down, or that its Backend is closed.
 	ErrShutdown = errors.New("distlock: the Locker is shut down")
 )
@@ -74,7 +74,7 @@ func unavailable(lock string, why error) error {
 	switch {
 	case errors.Is(why, queue.ErrShutdown), errors.Is(why, driver.ErrClosed):
 		return lastingError{err, ErrShutdown}
-	case errors.Is(why, driver.ErrRefused):
+	case errors.Is(why, ErrRefused):
 		return lastingError{err, ErrRefused}
 	}
 	return err
