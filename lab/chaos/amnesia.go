@@ -95,10 +95,12 @@ func overfill(master *testserver.Redis, t *trial, rng *rand.Rand) error {
 
 // turnOnEviction is an operator who makes a cache of a server that holds locks.
 func turnOnEviction(master *testserver.Redis, t *trial, rng *rand.Rand) error {
+	// A server that is full as soon as its policy changes has had two faults at once.
+	const notice = 4 * time.Second
 	set := func(name, value string) error { return master.Do("CONFIG", "SET", name, value).Err() }
-	return errors.Join(
-		set("maxmemory-policy", pick(rng, "volatile-lru", "allkeys-lru")), set("maxmemory", cacheSize),
-		overfill(master, t, rng),
-		set("maxmemory", "0"), set("maxmemory-policy", "noeviction"),
-	)
+	if err := set("maxmemory-policy", pick(rng, "volatile-lru", "allkeys-lru")); err != nil {
+		return err
+	}
+	time.Sleep(notice)
+	return errors.Join(set("maxmemory", cacheSize), overfill(master, t, rng), set("maxmemory", "0"), set("maxmemory-policy", "noeviction"))
 }

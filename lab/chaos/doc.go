@@ -26,7 +26,7 @@
 //     Those are eviction under volatile-lru, and a replica that joins or resyncs.
 //   - After each fault every lock is held again, and every worker is served.
 //   - At the end, with the Backends still open, no key, znode or watch is left,
-//     but for the namespace's witness keys.
+//     but for the few that a namespace keeps for good.
 //
 // # Topologies
 //
@@ -46,6 +46,8 @@
 //     to see the replicas.
 //   - Replication stalls for about a second, which is less than the Backends wait
 //     for a replica before they go on without it.
+//   - A change of eviction policy comes 4 s before the server fills up.
+//   - An address moves only to a promoted replica.
 //   - No clock steps, or differs between Redis servers. They share one machine.
 //
 // Sentinel and Cluster tell clients the servers' own addresses, so no proxy can

@@ -69,7 +69,7 @@ func soak(s settings, out io.Writer) error {
 		}
 	}
 	// What is left of the warm-up would raise the baseline.
-	if err := poll(settleLimit, func() error { return errors.Join(leftoverKeys(redis), leftoverZnodes(zooKeeper)) }); err != nil {
+	if err := poll(settleLimit, func() error { return errors.Join(leftoverKeys(redis), leftoverZnodes(soakLockers, zooKeeper)) }); err != nil {
 		return err
 	}
 	gauges := slices.Concat(processGauges(), redisGauges(redis), zooKeeperGauges(zooKeeper))
@@ -150,8 +150,8 @@ func liveHeap() (kib int, _ error) {
 	return int(stats.HeapAlloc >> 10), nil
 }
 
-// warmUp has a Locker wait once, so that the baseline includes what a Backend sets
-// up at first need and keeps.
+// warmUp has a Locker wait and hold on once, so that the baseline includes what a
+// Backend sets up at first need and keeps.
 func warmUp(locks *distlock.Locker) error {
 	key := soakScope.Key("warm-up")
 	return locks.Do(context.Background(), key, func(ctx context.Context) error {
@@ -160,7 +160,7 @@ func warmUp(locks *distlock.Locker) error {
 			return errors.Join(errors.New("a held lock was not busy"), err)
 		}
 		return nil
-	}, distlock.Wait(patience))
+	}, distlock.Wait(patience), distlock.HoldAtLeast(time.Second))
 }
 
 // soakCall takes the contended locks, or as often ones never used before.

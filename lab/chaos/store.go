@@ -122,7 +122,7 @@ func startEnsemble() (*store, error) {
 	for _, node := range e.Nodes {
 		s.proxied = append(s.proxied, node.Addr())
 	}
-	s.leftovers = func() error { return leftoverZnodes(e.Nodes...) }
+	s.leftovers = func() error { return leftoverZnodes(workersPerStore, e.Nodes...) }
 	return s, nil
 }
 
@@ -141,20 +141,26 @@ func lockKeys(server *testserver.Redis) ([]string, error) {
 	return slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, "distlock:witness") }), err
 }
 
-// idleZnodes is /, /zookeeper with its two children, and distlock's root; the
-// server counts / under two names.
-const idleZnodes = 6
+// idleZnodes is /, /zookeeper with its two children, distlock's root, and the parent
+// of HoldAtLeast's records; the server counts / under two names.
+const idleZnodes = 7
 
-func leftoverZnodes(servers ...*testserver.ZooKeeper) error {
+// leftoverZnodes allows each open Backend its one watch, on the records' parent.
+func leftoverZnodes(backends int, servers ...*testserver.ZooKeeper) error {
+	var allWatches int
 	for _, server := range servers {
 		znodes, znodesErr := server.NodeCount()
 		watches, watchesErr := server.WatchCount()
 		if err := errors.Join(znodesErr, watchesErr); err != nil {
 			return err
 		}
-		if znodes != idleZnodes || watches != 0 {
-			return fmt.Errorf("%s has %d znodes, against %d when idle, and %d watches", server.Addr(), znodes, idleZnodes, watches)
+		if znodes != idleZnodes {
+			return fmt.Errorf("%s has %d znodes, against %d when idle", server.Addr(), znodes, idleZnodes)
 		}
+		allWatches += watches
+	}
+	if allWatches > backends {
+		return fmt.Errorf("%d idle Backends have %d watches", backends, allWatches)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -41,7 +42,7 @@ func (s zooSite) awaitWatcher(t *testing.T, path string) {
 	conn, _, err := zk.Connect([]string{s.Addr()}, longSession, zk.WithLogger(log.New(io.Discard, "", 0)))
 	must(t, err)
 	defer conn.Close()
-	eventually(t, "the waiter watches the holder", func() bool {
+	eventually.True(t, "the waiter watches the holder", func() bool {
 		listing, err := s.Command("wchp") // each node, then its watchers, indented
 		must(t, err)
 		var node string

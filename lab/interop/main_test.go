@@ -19,6 +19,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends"
+	"github.com/distlock/distlock/internal/eventually"
 )
 
 const (
@@ -91,20 +92,11 @@ func (s service) wantBusy(t *testing.T, name string, opts ...distlock.Option) {
 // machine only a second.
 func (s service) answer(t *testing.T, name string, opts ...distlock.Option) (err error) {
 	t.Helper()
-	eventually(t, "the server answers", func() bool {
+	eventually.True(t, "the server answers", func() bool {
 		err = s.enter(name, append(opts, distlock.Wait(0))...)
 		return !errors.Is(err, distlock.ErrUnavailable)
 	})
 	return err
-}
-
-func eventually(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !ok(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
 }
 
 func must(t *testing.T, err error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -59,7 +60,7 @@ func (s redisSite) putToSleep(t *testing.T, java javaLock) {
 	t.Helper()
 	before := s.javaRefusals(t)
 	java.startWaiting(t)
-	eventually(t, "Java has tried twice", func() bool { return s.javaRefusals(t) >= before+2 })
+	eventually.True(t, "Java has tried twice", func() bool { return s.javaRefusals(t) >= before+2 })
 }
 
 // listeners counts subscriptions to the kind of channel that Redisson publishes on.
@@ -147,7 +148,7 @@ func TestRedissonsReleaseIsPublishedWhereGoListens(t *testing.T) {
 				java := jvm.lock("mutex", name)
 				java.try(t, true)
 				entered := locks.startWaiting(name)
-				eventually(t, "Go listens", func() bool { return site.listeners(t, channel) == 1 })
+				eventually.True(t, "Go listens", func() bool { return site.listeners(t, channel) == 1 })
 				witness := site.overhear(t, channel)
 				java.unlock(t)
 				received, err := witness.ReceiveTimeout(t.Context(), patience)
