@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -13,21 +14,49 @@ import (
 // guard is what keeps one fault from doing harm.
 type guard struct {
 	topology, fault string
-	off             string   // the URL parameters that turn it off; none if there are none
-	harm            property // what the checker must then find
+	harm            property           // what the checker must find without it; none if it cannot be turned off
+	off             string             // the URL parameters that turn it off
+	defeat          func(*trial) error // repeated during the fault, where parameters are not enough
 }
 
 func guards() []guard {
 	const noGrace = "restart_grace=off"
 	return []guard{
-		{"redis", "flush", noGrace, exclusion},
-		{"redis", "restart, and a new worker", noGrace, exclusion},
-		{"cache", "eviction of any key", noGrace, exclusion},
-		{"hosted", "eviction of keys with an expiry", noGrace, exclusion},
-		{"hosted", "address moved", noGrace, exclusion},
-		{"hosted", "replica resyncs slowly", "replicas=1", needlessPause},
+		{topology: "redis", fault: "flush", harm: exclusion, off: noGrace},
+		{topology: "redis", fault: "restart, and a new worker", harm: exclusion, off: noGrace},
+		{topology: "cache", fault: "eviction of any key", harm: exclusion, off: noGrace},
+		{topology: "hosted", fault: "eviction of keys with an expiry", harm: exclusion, off: noGrace, defeat: giveLocksAnExpiry},
+		{topology: "hosted", fault: "address moved", harm: exclusion, off: noGrace + "&replicas=0"},
+		{topology: "hosted", fault: "replica resyncs slowly", harm: needlessPause, off: "replicas=1"},
 		{topology: "hosted", fault: "replica joins slowly"},
 	}
+}
+
+// giveLocksAnExpiry exposes them to volatile-lru, as they would be on a server that cannot evict.
+func giveLocksAnExpiry(t *trial) error {
+	const script = `for _, key in ipairs(redis.call("KEYS", "distlock:{*")) do redis.call("PEXPIRE", key, 60000) end return 0`
+	return t.Topology.(*hosted).master.Do("EVAL", script, 0).Err()
+}
+
+// whileDefeated returns f with g.defeat running beside it.
+func (g guard) whileDefeated(f fault) fault {
+	if g.defeat == nil {
+		return f
+	}
+	inflict := f.inflict
+	f.inflict = func(t *trial, rng *rand.Rand) (err error) {
+		over := make(chan error)
+		go func() { over <- inflict(t, rng) }()
+		for {
+			select {
+			case faultErr := <-over:
+				return errors.Join(err, faultErr)
+			case <-time.After(50 * time.Millisecond):
+				err = cmp.Or(err, g.defeat(t))
+			}
+		}
+	}
+	return f
 }
 
 // try runs script on the guard's topology, and returns what happened.
@@ -76,12 +105,12 @@ func TestEachFaultIsSafeByDefault(t *testing.T) {
 }
 
 func TestEachFaultIsCaughtWithoutItsGuard(t *testing.T) {
-	switchable := slices.DeleteFunc(guards(), func(g guard) bool { return g.off == "" })
+	switchable := slices.DeleteFunc(guards(), func(g guard) bool { return g.harm == "" })
 	runAtOnce(t, switchable, func(t *testing.T, g guard) {
 		// Two holders take a race, which the first holder may win by learning of its loss.
 		h := g.try(t, g.off, func(tr *trial, f fault, rng *rand.Rand) error {
 			for end := time.Now().Add(patience); !tr.soFar().shows(g.harm) && time.Now().Before(end); {
-				if err := tr.undergo(f, rng); err != nil {
+				if err := tr.undergo(g.whileDefeated(f), rng); err != nil {
 					return err
 				}
 			}

@@ -90,10 +90,8 @@ func (t *trial) followSchedule() error {
 	faults := append(workerFaults(), t.faults...)
 	for end := t.history.start.add(t.length); ; {
 		for _, i := range rng.Perm(len(faults)) {
-			for f := &faults[i]; f != nil; f = f.sequel {
-				if err := t.undergo(*f, rng); err != nil {
-					return fmt.Errorf("%s: %w", f.name, err)
-				}
+			if err := t.undergo(faults[i], rng); err != nil {
+				return err
 			}
 			if now() > end || t.history.incidents[len(t.history.incidents)-1].stuck != nil {
 				return nil //nolint:nilerr // the checker reports it, as a violation
@@ -103,6 +101,7 @@ func (t *trial) followSchedule() error {
 }
 
 // undergo inflicts one fault, and waits until the store and the workers are over it.
+// It then does the same with the fault's sequel.
 func (t *trial) undergo(f fault, rng *rand.Rand) error {
 	time.Sleep(calm)
 	i := incident{kind: f.name, harmless: f.harmless, began: now()}
@@ -117,7 +116,13 @@ func (t *trial) undergo(f fault, rng *rand.Rand) error {
 	i.settled = now()
 	t.history.incidents = append(t.history.incidents, i)
 	t.logf("%s: %s", t.history.topology, i.describe(t.history.start))
-	return err
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", f.name, err)
+	case f.sequel != nil && i.stuck == nil:
+		return t.undergo(*f.sequel, rng)
+	}
+	return nil
 }
 
 // awaitService waits until every lock has been held since a moment, and every
