@@ -12,7 +12,7 @@ import (
 type request struct {
 	settings
 	clock    *queue.Table
-	deadline queue.Deadline
+	deadline queue.Moment
 	overtime time.Duration // how long a set with Wait(0) still waits; see set.go
 }
 
@@ -27,7 +27,7 @@ func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle boo
 	}
 	r := &request{settings: s, clock: l.table, deadline: queue.Never}
 	if s.wait <= longest {
-		r.deadline = l.table.After(s.wait)
+		r.deadline = l.table.Now() + s.wait
 	}
 	for {
 		if err := ctx.Err(); err != nil {
@@ -52,9 +52,9 @@ func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle boo
 	}
 }
 
-func (r *request) now() queue.Deadline { return r.clock.After(0) }
+func (r *request) now() queue.Moment { return r.clock.Now() }
 
-func (r *request) isOver() bool { return r.deadline <= r.clock.After(-r.overtime) }
+func (r *request) isOver() bool { return r.deadline <= r.now()-r.overtime }
 
 func (k *Lock) take(ctx context.Context, r *request) error {
 	if err := k.reenter(); err != nil {

@@ -114,14 +114,14 @@ func (k *Lock) free() {
 		k.timer.Stop()
 	}
 	k.checkOuter()
-	k.leave(k.locker.table.After(0))
+	k.leave(k.locker.table.Now())
 	k.unpin()
 	k.watch.released(k.lost())
 }
 
 // leave starts every release before it awaits any, so that they share a batch.
 // The first part goes last, so that whoever waits for it finds the others free.
-func (k *Lock) leave(since queue.Deadline) {
+func (k *Lock) leave(since queue.Moment) {
 	for i := len(k.parts) - 1; i >= 0; i-- {
 		k.parts[i].Leave()
 	}

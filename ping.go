@@ -39,8 +39,8 @@ func (l *Locker) Ping(ctx context.Context) error {
 	lock := l.newLock(context.Background(), Key{names: name}, 1, false)
 	probe := &lock.parts[0]
 	l.table.Join(&probe.Hold, (*owner)(lock), name, queue.Mode{Limit: 1}, true)
-	err := probe.Await(ctx, l.table.After(0), 0)
-	lock.leave(l.table.After(0))
+	err := probe.Await(ctx, l.table.Now(), 0)
+	lock.leave(l.table.Now())
 	if errors.Is(err, queue.ErrHeld) {
 		err = errNotGranting
 	}

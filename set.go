@@ -122,7 +122,7 @@ func (k *Lock) try(ctx context.Context, run []part, r *request) (taken int, err 
 		}
 	}
 	if outOfOrder && r.wait == 0 {
-		r.overtime = overtimeAfter(time.Duration(r.now() - r.deadline))
+		r.overtime = overtimeAfter(r.now() - r.deadline)
 	}
 	return taken, err
 }

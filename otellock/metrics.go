@@ -101,7 +101,8 @@ func (m *metrics) newScope(ctx context.Context, name distlock.Scope) *scope {
 		acquired, distlock.OutcomeReleased, distlock.OutcomeLost, distlock.OutcomeBusy,
 		distlock.OutcomeUnavailable, distlock.OutcomeCanceled, distlock.OutcomeInvalid,
 	} {
-		if s.by[outcome] = newLabels(label, outcomeKey.String(string(outcome))); outcome != acquired {
+		s.by[outcome] = newLabels(label, outcomeKey.String(string(outcome)))
+		if outcome != acquired {
 			m.calls.Add(ctx, 0, s.by[outcome].add...)
 		}
 	}

@@ -55,13 +55,13 @@ func New(opts ...Option) distlock.Observer {
 }
 
 type observer struct {
-	tracer trace.Tracer
-	*metrics
+	tracer  trace.Tracer
+	metrics *metrics
 }
 
 func (o *observer) Waiting(ctx context.Context, e distlock.Event) context.Context {
-	s := o.scope(ctx, e.Key)
-	o.waiters.Add(ctx, 1, s.plain.add...)
+	s := o.metrics.scope(ctx, e.Key)
+	o.metrics.waiters.Add(ctx, 1, s.plain.add...)
 	ctx, span := o.tracer.Start(ctx, s.spanName)
 	if span.IsRecording() {
 		span.SetAttributes(s.label, attribute.Stringer("distlock.mode", e.Mode), attribute.String("distlock.key", clip(e.Key.String())))
@@ -70,11 +70,11 @@ func (o *observer) Waiting(ctx context.Context, e distlock.Event) context.Contex
 }
 
 func (o *observer) Acquired(ctx context.Context, e distlock.Event) context.Context {
-	s := o.scope(ctx, e.Key)
-	o.waiters.Add(ctx, -1, s.plain.add...)
+	s := o.metrics.scope(ctx, e.Key)
+	o.metrics.waiters.Add(ctx, -1, s.plain.add...)
 	if !e.Reentered { // its outer call stands for it
-		o.wait.Record(ctx, e.Waited.Seconds(), s.by[acquired].record...)
-		o.holders.Add(ctx, 1, s.plain.add...)
+		o.metrics.wait.Record(ctx, e.Waited.Seconds(), s.by[acquired].record...)
+		o.metrics.holders.Add(ctx, 1, s.plain.add...)
 	}
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.AddEvent(string(acquired))
@@ -83,17 +83,17 @@ func (o *observer) Acquired(ctx context.Context, e distlock.Event) context.Conte
 }
 
 func (o *observer) Done(ctx context.Context, e distlock.Event) {
-	s := o.scope(ctx, e.Key)
-	o.calls.Add(ctx, 1, s.by[e.Outcome].add...)
+	s := o.metrics.scope(ctx, e.Key)
+	o.metrics.calls.Add(ctx, 1, s.by[e.Outcome].add...)
 	switch {
 	case e.Outcome != distlock.OutcomeReleased && e.Outcome != distlock.OutcomeLost:
-		o.waiters.Add(ctx, -1, s.plain.add...)
-		o.wait.Record(ctx, e.Waited.Seconds(), s.by[e.Outcome].record...)
+		o.metrics.waiters.Add(ctx, -1, s.plain.add...)
+		o.metrics.wait.Record(ctx, e.Waited.Seconds(), s.by[e.Outcome].record...)
 	case !e.Reentered:
-		o.holders.Add(ctx, -1, s.plain.add...)
-		o.hold.Record(ctx, e.Held.Seconds(), s.plain.record...)
+		o.metrics.holders.Add(ctx, -1, s.plain.add...)
+		o.metrics.hold.Record(ctx, e.Held.Seconds(), s.plain.record...)
 		if e.Outcome == distlock.OutcomeLost {
-			o.losses.Add(ctx, 1, s.plain.add...)
+			o.metrics.losses.Add(ctx, 1, s.plain.add...)
 		}
 	}
 	span := trace.SpanFromContext(ctx)

@@ -55,7 +55,8 @@ func Name(scope string, first any, rest ...any) (string, error) {
 		}
 		start := len(frames) + frameSize
 		var err error
-		if frames, err = AppendValue(append(frames, 0, 0, 0, 0), value); err == nil && len(frames)-(i+1)*frameSize > MaxSize {
+		frames, err = AppendValue(append(frames, 0, 0, 0, 0), value)
+		if err == nil && len(frames)-(i+1)*frameSize > MaxSize {
 			err = ErrTooLong
 		}
 		if err != nil {

@@ -38,7 +38,8 @@ func canonicalInteger(text string) string {
 	if digits == "" || strings.ContainsFunc(digits, isNotDigit) {
 		return text
 	}
-	switch digits = strings.TrimLeft(digits, "0"); {
+	digits = strings.TrimLeft(digits, "0")
+	switch {
 	case digits == "":
 		return "0"
 	case negative:

@@ -57,7 +57,8 @@ func (l *List[T]) PushFront(n *Node[T], value *T) {
 // Remove unlinks n, which must be in l.
 func (l *List[T]) Remove(n *Node[T]) {
 	n.prev.next, n.next.prev = n.next, n.prev
-	if l.len--; l.len == 0 {
+	l.len--
+	if l.len == 0 {
 		l.front = nil
 	} else if l.front == n {
 		l.front = n.next

@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"time"
 
+	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/list"
 )
-
-// allowance is how long the store may take to answer once a wait is over, or to
-// confirm a release. It leaves a tenth of the promised second for scheduling.
-const allowance = 900 * time.Millisecond
 
 // Why a Hold did not enter. Any other error is the store's.
 var (
@@ -29,72 +25,89 @@ type Mode struct {
 	MaxLease, MinHold time.Duration
 }
 
-// Owner is the caller behind a Hold.
+func (m Mode) isShared() bool { return m.Limit == driver.Unlimited }
+
+// needsOwnTicket reports whether a caller cannot share a ticket: it needs its own
+// place in the store's order, or the ticket outlasts it.
+func (m Mode) needsOwnTicket() bool { return m.Fair || m.MinHold > 0 }
+
+// Owner is the caller behind a Hold. Its methods run under the shard's mutex, so
+// they must not call this package.
 type Owner interface {
-	// Lose ends the caller's context. It runs under the shard's mutex, so it
-	// must not call this package.
+	// Lose ends the caller's context.
 	Lose(lock string, why error)
 	// IsNested reports whether the call is made by the holder of another of the
-	// Table's locks, which Shutdown lets finish. It too runs under the mutex.
+	// Table's locks, which Shutdown lets finish.
 	IsNested() bool
 }
 
 // Hold is one caller's claim on one lock: Join, Await and, if that returned nil,
 // Leave and AwaitRelease. It must not be copied after Join.
 type Hold struct {
-	node    list.Node[Hold]  // in the lane's line, then in the ticket's holds
-	overdue *list.Node[Hold] // set once its wait is over, while it stays for an answer
-	lane    *lane
+	node    list.Node[Hold]  // in the group's waiters, then in the ticket's holders
+	overdue *list.Node[Hold] // in the group's overdue waiters, or nil
+	group   *group           // nil if it has not joined, or Join turned it away
 	ticket  *ticket
 	owner   Owner
-	wait    *wait // set only while the caller blocks
-	err     error
+	sleeper *sleeper // set only while the caller blocks
+	err     error    // why it was refused
 	token   int64
 	state   holdState
 }
 
+// holdState changes like this:
+//
+//	idle    -> waiting  Join
+//	waiting -> holding  a ticket admits it
+//	waiting -> idle     it is refused
+//	waiting -> leaving  it is refused as busy, and its pending ticket is released
+//	holding -> idle     it leaves, and other Holds go on using its ticket
+//	holding -> leaving  it leaves, and its ticket is released
+//	holding -> evicted  its lost ticket is released before it has left
+//	evicted -> idle     it leaves
+//	leaving -> idle     the release is answered, or the allowance ends
 type holdState uint8
 
 const (
 	idle holdState = iota
 	waiting
 	holding
-	evicted // it held a ticket that has been given up, and has yet to Leave
-	leaving // it awaits the answer to its ticket's release
+	evicted
+	leaving
 )
 
-// Join puts h in line for a lock, without blocking. With try, h gets one attempt.
-func (t *Table) Join(h *Hold, owner Owner, lock string, mode Mode, try bool) {
-	s := &t.shards[maphash.String(t.seed, lock)%uint64(len(t.shards))]
+// Join makes h a waiter for the named lock, without blocking. With try, h gets one
+// attempt.
+func (t *Table) Join(h *Hold, owner Owner, name string, mode Mode, try bool) {
 	*h = Hold{owner: owner}
+	s := t.shardOf(name)
 	s.mu.Lock()
 	defer s.unlock()
-	q := s.queues[lock]
-	switch {
-	case s.draining && !owner.IsNested():
+	if s.draining && !owner.IsNested() {
 		h.err = ErrShutdown
-	case q != nil && q.waiters >= t.maxWaiters:
-		h.err = fmt.Errorf("%w (MaxWaiters is %d)", ErrCrowded, t.maxWaiters)
+		return
 	}
-	if h.err != nil {
+	l := s.locks[name]
+	if l != nil && l.waiting >= t.maxWaiters {
+		h.err = fmt.Errorf("%w (MaxWaiters is %d)", ErrCrowded, t.maxWaiters)
 		return
 	}
 	if counted := s.count(+1); !counted {
 		h.err = ErrShutdown // its outer call has ended since IsNested answered
 		return
 	}
-	if q == nil {
-		q = s.newQueue(lock)
+	if l == nil {
+		l = s.newLock(name)
 	}
-	q.lane(mode).join(h, try)
+	s.groupFor(l, mode).join(h, try)
 }
 
 // Refused reports whether h has already been turned away.
 func (h *Hold) Refused() bool {
-	if h.lane == nil {
+	if h.group == nil {
 		return true
 	}
-	s := h.lane.shard
+	s := h.group.shard
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return h.err != nil
@@ -103,29 +116,58 @@ func (h *Hold) Refused() bool {
 // Await blocks until h holds its lock or is refused. Only an answer from the store
 // proves that a lock is busy, so at the deadline h stays for one, within the
 // allowance. It spends overtime, the first part of that allowance, still waiting.
-func (h *Hold) Await(ctx context.Context, deadline Deadline, overtime time.Duration) error {
-	if h.lane != nil {
-		h.block(ctx, moment(deadline), overtime)
+func (h *Hold) Await(ctx context.Context, deadline Moment, overtime time.Duration) error {
+	if h.group != nil {
+		h.sleep(ctx, deadline, overtime)
 	}
 	return h.err
 }
 
-// abandon ends h's wait, or its wait for a release. The mutex is held.
-func (h *Hold) abandon(why error) {
-	if h.state == waiting {
-		h.lane.refuse(h, why)
-		h.lane.settle()
+// Token returns the fencing token of a Hold that has entered.
+func (h *Hold) Token() int64 { return h.token }
+
+// Check tells the Owner now if the lease has lapsed. After a pause of the process,
+// the alarm for that may not have rung yet.
+func (h *Hold) Check() {
+	s := h.group.shard
+	s.mu.Lock()
+	defer s.unlock()
+	if h.state == holding {
+		h.ticket.checkLease(s.now())
 	}
-	if h.state == leaving {
-		h.ticket.leaver = nil
-		h.signal(idle)
+}
+
+// Keep has the store keep the lock until the given time, whenever h leaves.
+func (h *Hold) Keep(until time.Time) {
+	s := h.group.shard
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h.ticket.keepUntil = max(h.ticket.keepUntil, s.table.momentOf(until))
+}
+
+// Leave passes the lock on or starts its release. It does nothing for a Hold
+// that has not entered, or has left.
+func (h *Hold) Leave() {
+	if h.group != nil {
+		s := h.group.shard
+		s.mu.Lock()
+		defer s.unlock()
+		h.leave()
+	}
+}
+
+// AwaitRelease blocks until the store has answered the release that Leave began,
+// or until the allowance after since. A release that finds the lock gone is a loss.
+func (h *Hold) AwaitRelease(since Moment) {
+	if h.group != nil {
+		h.sleep(context.Background(), since, 0)
 	}
 }
 
 // Drop ends h in whatever state it is, without blocking. It may then Join again.
 func (h *Hold) Drop() {
-	if h.lane != nil {
-		s := h.lane.shard
+	if h.group != nil {
+		s := h.group.shard
 		s.mu.Lock()
 		defer s.unlock()
 		h.leave()
@@ -133,55 +175,27 @@ func (h *Hold) Drop() {
 	}
 }
 
-// Token returns the fencing token of a Hold that has entered.
-func (h *Hold) Token() int64 { return h.token }
-
-// Check tells the Owner now if the lease has run out, as after a pause, when the
-// timer may not have fired yet.
-func (h *Hold) Check() {
-	s := h.lane.shard
-	s.mu.Lock()
-	defer s.unlock()
-	if h.state == holding {
-		h.ticket.checkDeadline(s.now())
-	}
-}
-
-// Keep has the store keep the lock until the given time, whenever h leaves.
-func (h *Hold) Keep(until time.Time) {
-	s := h.lane.shard
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	h.ticket.keepUntil = max(h.ticket.keepUntil, until.Sub(s.epoch))
-}
-
-// Leave passes the lock on or starts its release. It does nothing for a Hold
-// that has not entered, or has left.
-func (h *Hold) Leave() {
-	if h.lane != nil {
-		s := h.lane.shard
-		s.mu.Lock()
-		defer s.unlock()
-		h.leave()
-	}
-}
-
 func (h *Hold) leave() {
+	s := h.group.shard
 	switch h.state {
 	case holding:
-		h.ticket.leave(h, h.lane.shard.now())
+		h.ticket.leave(h, s.now())
+		s.count(-1)
 	case evicted:
 		h.state = idle
+		s.count(-1)
 	default:
-		return
 	}
-	h.lane.shard.count(-1)
 }
 
-// AwaitRelease blocks until the store has answered the release that Leave began,
-// or until the allowance after since. A release that finds the lock gone is a loss.
-func (h *Hold) AwaitRelease(since Deadline) {
-	if h.lane != nil {
-		h.block(context.Background(), moment(since), 0)
+// abandon ends h's wait for its lock, or for a release.
+func (h *Hold) abandon(why error) {
+	if h.state == waiting {
+		h.group.refuse(h, why)
+		h.group.settle()
+	}
+	if h.state == leaving { // as refuse may have just made it
+		h.ticket.leaver = nil
+		h.become(idle)
 	}
 }

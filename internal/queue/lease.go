@@ -14,102 +14,112 @@ const evictionGrace = time.Second
 
 var errLapsed = errors.New("its lease could not be renewed in time")
 
-// lease is when a granted ticket needs attention. A zero ttl never does.
+// lease is when a granted ticket needs attention. With a zero ttl it never does.
 type lease struct {
-	ttl      time.Duration
-	deadline moment // when the holders are told, a tenth before the store may move on
-	alarm
+	ttl    time.Duration
+	lossAt Moment
+	next   alarm // the next renewal, or else lossAt
 }
 
-// extend takes in a lease from the store, and plans the next renewal.
-func (t *ticket) extend(l driver.Lease, now moment) {
+func (t *ticket) termOf(l driver.Lease) term {
 	if l.TTL <= 0 {
+		return term{}
+	}
+	return term{start: t.group.shard.table.momentOf(l.Start), ttl: l.TTL}
+}
+
+// extendLease takes in a term from the store, and plans the next renewal.
+func (t *ticket) extendLease(latest term, now Moment) {
+	if latest.ttl == 0 {
 		return
 	}
-	start := l.Start.Sub(t.lane.shard.epoch)
-	t.ttl = l.TTL
-	t.deadline = max(t.deadline, start+l.TTL-l.TTL/10)
-	// Renewals fall on a grid, so that those of many tickets share a batch.
-	t.plan(max((start + l.TTL/4).Truncate(l.TTL/64), now+l.TTL/16))
+	t.lease.ttl = latest.ttl
+	t.lease.lossAt = max(t.lease.lossAt, latest.lossAt())
+	t.ringAt(latest.renewAt(now))
 }
 
-func (t *ticket) plan(due moment) {
-	t.lane.shard.setAlarm(t, min(due, t.deadline))
+// ringAt sets t's alarm, but for no later than the loss that it has to announce.
+func (t *ticket) ringAt(due Moment) {
+	t.group.shard.setAlarm(t, min(due, t.lease.lossAt))
 }
 
-// ring implements sleeper.
-func (t *ticket) ring(now moment) {
-	if t.checkDeadline(now); t.state == granted {
-		t.plan(t.deadline)
+func (t *ticket) alarm() *alarm { return &t.lease.next }
+
+// ring renews t, or announces its loss if it is too late for that.
+func (t *ticket) ring(now Moment) {
+	t.checkLease(now)
+	if t.state == granted {
+		t.ringAt(t.lease.lossAt) // in case the renewal is never answered
 		t.ask()
 	}
 }
 
 // Renewed implements driver.Listener.
 func (t *ticket) Renewed(l driver.Lease) {
-	s := t.lane.shard
+	s := t.group.shard
 	s.mu.Lock()
 	defer s.unlock()
 	if t.state == granted {
-		t.asking, t.failures = false, 0
-		t.extend(l, s.now())
+		t.stopAsking()
+		t.failures = 0
+		t.extendLease(t.termOf(l), s.now())
 	}
 }
 
 func (t *ticket) renewalFailed(err error) {
-	s := t.lane.shard
-	t.asking = false
-	if t.failures++; t.failures == 1 {
-		s.warn("distlock: a renewal failed, and is being retried", t.Lock, err)
+	s := t.group.shard
+	t.stopAsking()
+	t.failures++
+	if t.failures == 1 {
+		s.table.warn("distlock: a renewal failed, and is being retried", t.stored.Lock, err)
 	}
-	if t.ttl > 0 {
-		t.plan(s.now() + min(backoff.Delay(int(t.failures)), t.ttl/16))
+	if t.lease.ttl > 0 {
+		longestPause := t.lease.ttl / 16 // leaves room for many tries in one lease
+		t.ringAt(s.now() + min(backoff.Delay(int(t.failures)), longestPause))
 	}
 }
 
-// checkDeadline ends a hold whose lease has run out. The ticket is not released
-// until its holders return, since it may yet protect them.
-func (t *ticket) checkDeadline(now moment) {
-	if t.state == granted && t.ttl > 0 && now >= t.deadline {
+// checkLease tells the holders if t's lease has lapsed. The ticket is not released
+// until they return, since the store may still have it, and then it keeps others out.
+func (t *ticket) checkLease(now Moment) {
+	if t.state == granted && t.lease.ttl > 0 && now >= t.lease.lossAt {
 		t.lose(errLapsed)
 	}
 }
 
 func (t *ticket) lose(why error) {
-	t.detach()
-	t.state = lost
-	for h := range t.holds.All() {
-		h.owner.Lose(t.Lock, why)
+	t.moveTo(lost)
+	for h := range t.holders.All() {
+		h.owner.Lose(t.stored.Lock, why)
 	}
-	t.lane.shard.warn("distlock: a lock was lost", t.Lock, why)
-	t.lane.settle()
+	t.group.shard.table.warn("distlock: a lock was lost", t.stored.Lock, why)
+	t.group.settle()
 }
 
 // Lost implements driver.Listener.
 func (t *ticket) Lost(why error) {
-	s := t.lane.shard
+	s := t.group.shard
 	s.mu.Lock()
 	defer s.unlock()
 	switch t.state {
 	case pending:
 		// Lost has overtaken Granted, which must not let anyone in when it comes.
-		t.release()
-		t.lane.fail(why)
+		t.claimFailed(why)
 	case granted:
 		t.lose(why)
+		fallthrough
+	case lost:
+		t.keepUntil = 0
+		s.after(evictionGrace, t.evict)
 	default:
 	}
-	if t.state != lost {
-		return
+}
+
+// evict releases a lost ticket from under any holders that have not returned.
+func (t *ticket) evict() {
+	for h := range t.holders.All() {
+		t.holders.Remove(&h.node)
+		h.state = evicted
 	}
-	t.keepUntil = 0
-	time.AfterFunc(evictionGrace, func() {
-		s.mu.Lock()
-		defer s.unlock()
-		for h := range t.holds.All() {
-			t.holds.Remove(&h.node)
-			h.state = evicted
-		}
-		t.release()
-	})
+	t.release()
 }

@@ -35,7 +35,8 @@ func (t *Table) warn(message, lock string, cause error) {
 }
 
 func (t *Table) writeWarnings() {
-	for w := &t.warnings; ; {
+	w := &t.warnings
+	for {
 		w.mu.Lock()
 		waiting, dropped := w.waiting, w.dropped
 		w.waiting, w.dropped = nil, 0

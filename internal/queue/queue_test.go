@@ -90,13 +90,13 @@ func (c *caller) IsNested() bool { return false }
 
 func (c *caller) leave() {
 	c.Leave()
-	c.AwaitRelease(c.table.After(0))
+	c.AwaitRelease(c.table.Now())
 }
 
 func enter(table *queue.Table, mode queue.Mode, wait time.Duration) (*caller, error) {
 	c := &caller{table: table, lost: make(chan time.Time, 1)}
 	table.Join(&c.Hold, c, "lock", mode, wait == 0)
-	return c, c.Await(context.Background(), table.After(wait), 0)
+	return c, c.Await(context.Background(), table.Now()+wait, 0)
 }
 
 func mustEnter(t *testing.T, table *queue.Table, mode queue.Mode) *caller {

@@ -33,7 +33,7 @@ func (d *drain) add(change int) bool {
 // count counts Holds and tickets in or out. It reports false if the Table has drained.
 func (s *shard) count(change int) bool {
 	if s.draining {
-		return s.drain.add(change)
+		return s.table.drain.add(change)
 	}
 	s.active += change
 	return true
@@ -60,15 +60,15 @@ func (s *shard) beginDrain() {
 	s.mu.Lock()
 	defer s.unlock()
 	s.draining = true
-	s.drain.add(s.active)
-	for _, q := range s.queues {
-		for l := range q.lanes.All() {
-			for h := range l.line.All() {
+	s.table.drain.add(s.active)
+	for _, l := range s.locks {
+		for g := range l.groups.All() {
+			for h := range g.waiters.All() {
 				if !h.owner.IsNested() {
-					l.refuse(h, ErrShutdown)
+					g.refuse(h, ErrShutdown)
 				}
 			}
-			l.settle()
+			g.settle()
 		}
 	}
 }

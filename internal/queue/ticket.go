@@ -5,273 +5,239 @@ import (
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
-	"github.com/distlock/distlock/internal/backoff"
 	"github.com/distlock/distlock/internal/list"
-)
-
-// A turn is long enough to make the round trips between two turns a small part
-// of the whole, and short enough that other processes hardly notice it.
-const (
-	minTurn        = 10 * time.Millisecond
-	maxTurn        = 250 * time.Millisecond
-	turnRoundTrips = 32
 )
 
 var errLateGrant = errors.New("the grant arrived too near the end of its lease")
 
-// ticket is one of a lane's places in the store. It is its own driver.Listener.
+// ticket is one of a group's places in the store's queue, and the driver.Listener
+// for it. This file has its claim and its turn; lease.go and release.go have the rest.
 type ticket struct {
-	driver.Ticket
-	node   list.Node[ticket] // in the lane's pending or granted tickets
-	lane   *lane
-	holds  list.List[Hold]
-	leaver *Hold // who awaits the answer to the release
+	stored  driver.Ticket     // what the backend is given
+	node    list.Node[ticket] // in the group's pending or granted tickets
+	group   *group
+	holders list.List[Hold]
+	leaver  *Hold // who awaits the answer to the release
 
-	grantedAt moment
-	turnEnd   moment
-	keepUntil moment
-	lease
+	grantedAt Moment
+	turnEnd   Moment
+	keepUntil Moment // set by Hold.Keep
+	lease     lease
 
-	token    int64
-	pace     time.Duration
-	spare    int32
-	admitted int32
-	failures int32 // of renewals in a row, and then of releases
-	state    ticketState
-	asking   bool // a Claim or Renew is unanswered
+	firstToken  int64
+	tokenPace   time.Duration
+	spareTokens int32
+	admitted    int32 // Holds that have entered on it so far
+
+	failures   int32 // of renewals in a row, and then of releases
+	state      ticketState
+	unanswered bool // a Claim or Renew is in flight
 }
 
+// ticketState only moves down this list, and may skip:
+//
+//	pending   -> granted    the store grants it
+//	pending   -> releasing  its claim fails, or no waiter needs it any more
+//	granted   -> lost       its lease lapses, or the store says that it is gone or broken
+//	granted   -> releasing  its last holder leaves, and no other may enter
+//	lost      -> releasing  its holders leave, or are evicted
+//	releasing -> retrying   the release fails
+//	releasing -> released   the release is answered, and likewise from retrying
 type ticketState uint8
 
 const (
 	pending ticketState = iota
 	granted
-	lost // out of its lane, and kept for the holders who are still running
+	lost // out of its group, and kept for the holders who are still running
+	releasing
+	retrying
 	released
 )
 
-func (l *lane) claim() {
-	t := &ticket{lane: l}
-	t.Lock, t.Listener = l.queue.name, t
-	t.Limit, t.Fair, t.MaxLease, t.MinHold = l.mode.Limit, l.mode.Fair, l.mode.MaxLease, l.mode.MinHold
-	t.Try = l.overdue.Len() == l.line.Len()
-	l.pending.Push(&t.node, t)
-	if l.pending.Len() == 1 && l.granted.Len() == 0 {
-		t.Followers.Store(l.followers())
+// claim puts a new ticket in the store's queue.
+func (g *group) claim() {
+	t := &ticket{group: g}
+	t.stored = driver.Ticket{
+		Lock:     g.lock.name,
+		Listener: t,
+		Limit:    g.mode.Limit,
+		Fair:     g.mode.Fair,
+		MaxLease: g.mode.MaxLease,
+		MinHold:  g.mode.MinHold,
+		Try:      g.overdue.Len() == g.waiters.Len(), // nobody would wait for it
 	}
-	l.shard.count(+1)
+	g.pending.Push(&t.node, t)
+	if g.pending.Len() == 1 && g.granted.Len() == 0 {
+		t.stored.Followers.Store(g.followers())
+	}
+	g.shard.count(+1)
 	t.ask()
-}
-
-func (t *ticket) send(v verb, keep time.Duration) {
-	s := t.lane.shard
-	s.outbox = append(s.outbox, call{t, v, keep})
 }
 
 // ask claims a pending ticket or renews a granted one, unless that is in flight.
 func (t *ticket) ask() {
-	switch {
-	case t.asking:
-	case t.state == pending:
-		t.lane.asking++
-		t.send(claim, 0)
-	default:
-		t.send(renew, 0)
+	if t.unanswered {
+		return
 	}
-	t.asking = true
+	t.unanswered = true
+	verb := renewVerb
+	if t.state == pending {
+		verb = claimVerb
+		t.group.unanswered++
+	}
+	t.group.shard.outbox.add(request{verb: verb, ticket: &t.stored})
 }
 
-// stopAsking is the end of ask.
+// stopAsking notes that what ask sent is answered, or no longer matters.
 func (t *ticket) stopAsking() {
-	if t.asking && t.state == pending {
-		t.lane.asking--
+	if t.unanswered && t.state == pending {
+		t.group.unanswered--
 	}
-	t.asking = false
+	t.unanswered = false
+}
+
+// moveTo changes t's state, and with it the list of its group that t is in.
+func (t *ticket) moveTo(state ticketState) {
+	g := t.group
+	t.stopAsking()
+	switch t.state {
+	case pending:
+		g.pending.Remove(&t.node)
+	case granted:
+		g.granted.Remove(&t.node)
+		g.shard.stopAlarm(t)
+	default:
+	}
+	t.state = state
+	if state == granted {
+		g.granted.Push(&t.node, t)
+	}
 }
 
 // Waiting implements driver.Listener.
 func (t *ticket) Waiting() {
-	l := t.lane
-	l.shard.mu.Lock()
-	defer l.shard.unlock()
+	g := t.group
+	g.shard.mu.Lock()
+	defer g.shard.unlock()
 	if t.state != pending {
 		return
 	}
 	t.stopAsking()
-	l.answered(l.shard.now())
-	if t.Try {
-		t.release() // a patient caller who has come since gets a ticket that queues
+	g.claimAnswered(g.shard.now())
+	if t.stored.Try {
+		// The store need not have queued it. If a caller who will wait has come
+		// since, settle claims a ticket that does queue.
+		t.release()
 	}
-	l.settle()
+	g.settle()
 }
 
 // Granted implements driver.Listener.
-func (t *ticket) Granted(g driver.Grant) {
-	l := t.lane
-	l.shard.mu.Lock()
-	defer l.shard.unlock()
+func (t *ticket) Granted(grant driver.Grant) {
+	g := t.group
+	g.shard.mu.Lock()
+	defer g.shard.unlock()
 	if t.state != pending {
 		return
 	}
-	now := l.shard.now()
-	if g.Lease.TTL > 0 && now-g.Lease.Start.Sub(l.shard.epoch) > g.Lease.TTL/4*3 {
-		t.release()
-		l.fail(errLateGrant)
+	now, first := g.shard.now(), t.termOf(grant.Lease)
+	if first.isTooOld(now) {
+		t.claimFailed(errLateGrant)
 		return
 	}
-	t.stopAsking()
-	t.detach()
-	t.state = granted
-	l.granted.Push(&t.node, t)
-	t.token, t.spare, t.pace = g.Token, g.SpareTokens, g.TokenPace
-	t.grantedAt, t.turnEnd = now, now
-	if g.RoundTrip > 0 {
-		// It grows slowly, since one slow answer is a busy machine and not a slow link.
-		s := l.shard
-		s.turn = max(min(turnRoundTrips*g.RoundTrip, s.turn+s.turn/4, maxTurn), minTurn)
-		t.turnEnd += s.turn
-	}
-	if t.extend(g.Lease, now); t.ttl > 0 {
-		t.turnEnd = min(t.turnEnd, t.deadline-t.ttl/2) // a lease near its end is not handed on
-	}
-	if t.admit(now); t.holds.Len() == 0 {
+	t.moveTo(granted)
+	t.grantedAt = now
+	t.firstToken, t.spareTokens, t.tokenPace = grant.Token, grant.SpareTokens, grant.TokenPace
+	t.beginTurn(grant.RoundTrip, first)
+	t.extendLease(first, now)
+	t.admit(now)
+	if t.holders.Len() == 0 {
 		t.release()
 	}
-	l.answered(now)
-	l.settle()
-}
-
-// admit lets in whoever may enter on t: the next waiter, or all waiting readers.
-// Those who waited for the grant enter whether or not it comes with a turn.
-func (t *ticket) admit(now moment) {
-	l := t.lane
-	if t.admitted > 0 && (now >= t.turnEnd || t.keepUntil > now) {
-		return
-	}
-	for h := range l.line.All() {
-		token := t.token
-		if !l.shared() {
-			if t.holds.Len() > 0 || t.admitted > t.spare {
-				return
-			}
-			token = t.nextToken(now)
-		}
-		t.admitted++
-		l.unlink(h)
-		t.holds.Push(&h.node, h)
-		h.ticket, h.token = t, token
-		h.signal(holding)
-	}
-}
-
-// nextToken keeps local tokens behind the store's clock, from which the next
-// grant takes its own. Only an empty critical section ever spins here, and for
-// about a microsecond.
-func (t *ticket) nextToken(now moment) int64 {
-	for due := t.grantedAt + time.Duration(t.admitted)*t.pace; now < due; {
-		now = t.lane.shard.now()
-	}
-	if t.token == 0 {
-		return 0
-	}
-	return t.token + int64(t.admitted)
-}
-
-func (t *ticket) leave(h *Hold, now moment) {
-	t.checkDeadline(now)
-	t.holds.Remove(&h.node)
-	h.state = idle
-	if t.state == granted {
-		t.admit(now)
-	}
-	if t.holds.Len() == 0 {
-		t.releaseFor(h)
-	}
-	t.lane.settle()
+	g.claimAnswered(now)
+	g.settle()
 }
 
 // Failed implements driver.Listener.
 func (t *ticket) Failed(err error) {
-	l := t.lane
-	l.shard.mu.Lock()
-	defer l.shard.unlock()
+	s := t.group.shard
+	s.mu.Lock()
+	defer s.unlock()
 	switch t.state {
 	case pending:
-		t.release()
-		l.fail(err)
+		t.claimFailed(err)
 	case granted:
 		t.renewalFailed(err)
 	default:
 	}
 }
 
-// detach takes t out of its lane.
-func (t *ticket) detach() {
-	switch t.state {
-	case pending:
-		t.lane.pending.Remove(&t.node)
-	case granted:
-		t.lane.granted.Remove(&t.node)
-		t.lane.shard.stopAlarm(&t.alarm)
-	default:
-	}
-}
-
-// releaseFor releases t, and has h await the answer.
-func (t *ticket) releaseFor(h *Hold) {
-	h.state, h.ticket, t.leaver = leaving, t, h
+// claimFailed releases t, since a claim that failed may still have reached the store.
+func (t *ticket) claimFailed(err error) {
 	t.release()
+	t.group.claimFailed(err)
+	t.group.settle()
 }
 
-func (t *ticket) release() {
-	if t.state == released {
+func (t *ticket) beginTurn(roundTrip time.Duration, first term) {
+	t.turnEnd = t.grantedAt
+	if s := t.group.shard; roundTrip > 0 {
+		s.turn = nextTurn(s.turn, roundTrip)
+		t.turnEnd += s.turn
+	}
+	if first.ttl > 0 {
+		t.turnEnd = min(t.turnEnd, first.turnsEndAt())
+	}
+}
+
+// admit lets in whoever may enter on t: the next waiter, or all waiting readers.
+// Those who waited for the grant enter whether or not it comes with a turn.
+func (t *ticket) admit(now Moment) {
+	g := t.group
+	turnIsOver := now >= t.turnEnd || t.keepUntil > now
+	if t.admitted > 0 && turnIsOver {
 		return
 	}
-	t.stopAsking()
-	t.detach()
-	t.state, t.failures = released, 0
-	t.sendRelease()
-}
-
-func (t *ticket) sendRelease() {
-	var keep time.Duration
-	if t.keepUntil > 0 {
-		keep = max(t.keepUntil-t.lane.shard.now(), 0)
-	}
-	t.send(release, keep)
-}
-
-// Released implements driver.Listener.
-func (t *ticket) Released(err error) {
-	s := t.lane.shard
-	s.mu.Lock()
-	defer s.unlock()
-	if t.state != released || t.failures < 0 {
-		return
-	}
-	gone := errors.Is(err, driver.ErrGone)
-	if h := t.leaver; h != nil {
-		if gone && h.err == nil {
-			h.owner.Lose(t.Lock, err)
+	for h := range g.waiters.All() {
+		token := t.firstToken
+		if !g.mode.isShared() {
+			if t.holders.Len() > 0 || t.admitted > t.spareTokens {
+				return
+			}
+			token = t.nextToken(now)
 		}
-		t.leaver = nil
-		h.signal(idle)
+		t.admitted++
+		g.removeWaiter(h)
+		t.holders.Push(&h.node, h)
+		h.ticket, h.token = t, token
+		h.become(holding)
 	}
-	first := t.failures == 0
-	if first {
-		s.count(-1)
+}
+
+// nextToken returns the token for the next Hold to enter. A store may take tokens
+// from its clock, so ours must not run ahead of that, or the next grant's would be
+// lower. Only an empty critical section ever spins here, for about a microsecond.
+func (t *ticket) nextToken(now Moment) int64 {
+	due := t.grantedAt + time.Duration(t.admitted)*t.tokenPace
+	for now < due {
+		now = t.group.shard.now()
 	}
-	if err == nil || gone || errors.Is(err, driver.ErrClosed) {
-		t.failures = -1
-		return
+	if t.firstToken == 0 {
+		return 0
 	}
-	if first && t.admitted > 0 {
-		s.warn("distlock: a release failed, and is being retried", t.Lock, err)
+	return t.firstToken + int64(t.admitted)
+}
+
+// leave takes h off t, which then passes to the next waiter or is released.
+func (t *ticket) leave(h *Hold, now Moment) {
+	t.checkLease(now)
+	t.holders.Remove(&h.node)
+	h.state = idle
+	if t.state == granted {
+		t.admit(now)
 	}
-	t.failures++
-	time.AfterFunc(backoff.Delay(int(t.failures)), func() {
-		s.mu.Lock()
-		defer s.unlock()
-		t.sendRelease()
-	})
+	if t.holders.Len() == 0 {
+		t.releaseFor(h)
+	}
+	t.group.settle()
 }

@@ -1,0 +1,67 @@
+package queue
+
+import (
+	"errors"
+	"time"
+
+	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/backoff"
+)
+
+// release gives t back to the store, unless that has begun.
+func (t *ticket) release() {
+	if t.state >= releasing {
+		return
+	}
+	t.moveTo(releasing)
+	t.failures = 0
+	t.sendRelease()
+}
+
+// releaseFor releases t, and has h await the answer.
+func (t *ticket) releaseFor(h *Hold) {
+	h.state, h.ticket, t.leaver = leaving, t, h
+	t.release()
+}
+
+func (t *ticket) sendRelease() {
+	s := t.group.shard
+	var keep time.Duration
+	if t.keepUntil > 0 {
+		keep = max(t.keepUntil-s.now(), 0)
+	}
+	s.outbox.add(request{verb: releaseVerb, ticket: &t.stored, keep: keep})
+}
+
+// Released implements driver.Listener.
+func (t *ticket) Released(err error) {
+	s := t.group.shard
+	s.mu.Lock()
+	defer s.unlock()
+	if t.state != releasing && t.state != retrying {
+		return
+	}
+	gone := errors.Is(err, driver.ErrGone)
+	finished := err == nil || gone || errors.Is(err, driver.ErrClosed)
+	// The caller and Shutdown wait only for the first answer, even if it is a failure.
+	if t.state == releasing {
+		if h := t.leaver; h != nil {
+			if hadEntered := h.err == nil; hadEntered && gone {
+				h.owner.Lose(t.stored.Lock, err)
+			}
+			t.leaver = nil
+			h.become(idle)
+		}
+		if !finished && t.admitted > 0 {
+			s.table.warn("distlock: a release failed, and is being retried", t.stored.Lock, err)
+		}
+		s.count(-1)
+	}
+	if finished {
+		t.moveTo(released)
+		return
+	}
+	t.moveTo(retrying)
+	t.failures++
+	s.after(backoff.Delay(int(t.failures)), t.sendRelease)
+}
