@@ -70,7 +70,7 @@ func TestFaultsOfTheTutorialAspectsAreAbsent(t *testing.T) {
 	})
 	t.Run("a late release leaves the next holder's lock alone", func(t *testing.T) {
 		late := hold(t.Context(), t, a, product)
-		wantErr(t, server.Do("flushall").Err(), nil)
+		wantErr(t, server.Do("del", "distlock:{"+product.String()+"}").Err(), nil) // as if its lease had ended
 		hold(t.Context(), t, b, product)
 		wantErr(t, late.Release(), distlock.ErrLost)
 		wantErr(t, a.Do(t.Context(), product, nothing, brief), distlock.ErrBusy)
