@@ -81,7 +81,7 @@ func (c *cluster) submit(o op) {
 	if c.mapped.Load() {
 		c.route(c.backend.life, o)
 	} else if !c.mapper.Add(o) {
-		fail([]op{o}, result{err: driver.ErrClosed})
+		o.fail(driver.ErrClosed)
 	}
 }
 
@@ -100,7 +100,7 @@ func (c *cluster) mapAndRoute(ops []op) {
 	ctx, cancel := context.WithTimeout(c.backend.life, c.backend.requestTimeout())
 	defer cancel()
 	if _, err := c.masterOf(ctx, ops[0].key); err != nil && !errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
-		fail(ops, result{err: classify(err)})
+		failAll(ops, classify(err))
 		return
 	}
 	for _, o := range ops {
@@ -116,7 +116,7 @@ func (c *cluster) route(ctx context.Context, o op) {
 		} else {
 			c.client.ReloadState(ctx)
 		}
-		fail([]op{o}, result{err: err})
+		o.fail(err)
 		return
 	}
 	if !c.mapped.Load() {
@@ -129,7 +129,7 @@ func (c *cluster) sendTo(client *redis.Client, o op) {
 	if m := c.master(client); m != nil {
 		m.submit(o)
 	} else {
-		fail([]op{o}, result{err: driver.ErrClosed})
+		o.fail(driver.ErrClosed)
 	}
 }
 
@@ -167,7 +167,11 @@ func (c *cluster) survey() {
 	ctx, cancel := context.WithTimeout(c.backend.life, c.backend.requestTimeout())
 	defer cancel()
 	var current sync.Map
-	if c.forEachMaster(ctx, func(_ context.Context, m *master) error { current.Store(m, nil); return nil }) != nil {
+	err := c.forEachMaster(ctx, func(_ context.Context, m *master) error {
+		current.Store(m, nil)
+		return nil
+	})
+	if err != nil {
 		return
 	}
 	var former []*master
@@ -204,7 +208,7 @@ func (c *cluster) redirect(o op, err error) bool {
 		target = c.discover(addr)
 	}
 	if target == nil {
-		fail([]op{o}, result{err: fmt.Errorf("the lock's slot is moving to a node that serves none yet: %w", err)})
+		o.fail(fmt.Errorf("the lock's slot is moving to a node that serves none yet: %w", err))
 	} else {
 		c.sendTo(target, o)
 	}

@@ -3,14 +3,12 @@ package redislock
 import (
 	"errors"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-)
 
-var errBadReply = errors.New("the script's reply is malformed")
+	"github.com/distlock/distlock/internal/engine"
+)
 
 // exchange is one request for a batch, and its replies. After the script come the
 // commands that show whether its grants count: a read of the witness, and WAIT.
@@ -82,7 +80,8 @@ func (x *exchange) request(ops []op, withSource bool) error {
 
 	var claims, needsAck bool
 	for i := range ops {
-		claims, needsAck = claims || ops[i].verb.claims(), needsAck || ops[i].verb.needsAck()
+		claims = claims || ops[i].isClaim()
+		needsAck = needsAck || ops[i].verb.needsAck()
 	}
 	var (
 		witness *redis.StringCmd
@@ -140,32 +139,32 @@ func (x *exchange) declaresSpareKey(o *op) bool {
 func (x *exchange) deliver(ops []op) {
 	for i, call := range x.calls {
 		share := x.share(ops, i)
-		r := result{sent: x.sent, roundTrip: x.roundTrip}
 		reply, err := readReply(call, len(share))
 		if x.master.cluster != nil && x.resend(share[0], reply, err) {
 			continue
 		}
-		if err != nil {
-			r.err = classify(err)
-			fail(share, r)
-			continue
-		}
-		r.serverTime = reply.serverTime
+		grant := x.master.backend.layout.grant(reply.serverTime)
+		grant.Lease.Start, grant.RoundTrip = x.sent, x.roundTrip
 		for j := range share {
-			o := &share[j]
-			r.outcome, r.err, r.unacked = outcome(reply.outcomes[j]), nil, x.unacked
-			switch {
-			case r.outcome == outcomeLate:
-				r.err = errLate
-				x.master.watcher.nudge() // its clock may have stepped
-			case r.outcome == outcomeError:
-				r.err = reply.nextError()
-			case x.forgot != nil && o.verb.claims():
-				r.unacked = x.forgot
+			r := engine.Result{Grant: grant, Err: classify(err)}
+			if err == nil {
+				r.Outcome, r.Err = reply.next()
+				r.Unconfirmed = x.unconfirmed(&share[j])
 			}
-			o.asker.answer(o, r)
+			if errors.Is(r.Err, errLate) {
+				x.master.watcher.nudge() // the server's clock may have stepped
+			}
+			share[j].answer(r)
 		}
 	}
+}
+
+// unconfirmed returns why what o did does not count, or nil.
+func (x *exchange) unconfirmed(o *op) error {
+	if x.forgot != nil && o.isClaim() {
+		return x.forgot
+	}
+	return x.unacked
 }
 
 // resend reports whether o has been sent again, here or to another master.
@@ -186,35 +185,4 @@ func (x *exchange) resend(o op, r reply, err error) bool {
 	}
 	x.master.submit(o)
 	return true
-}
-
-// reply is what batch.lua returns.
-type reply struct {
-	outcomes   string
-	serverTime int64 // zero if no operation needed it
-	failures   string
-}
-
-func readReply(call *redis.Cmd, ops int) (r reply, err error) {
-	text, err := call.Text()
-	if err != nil {
-		return r, err
-	}
-	text, r.failures, _ = strings.Cut(text, "\n")
-	if len(text) < ops {
-		return r, errBadReply
-	}
-	r.outcomes = text[:ops]
-	if stamp := text[ops:]; stamp != "" {
-		if r.serverTime, err = strconv.ParseInt(stamp, 10, 64); err != nil {
-			return r, errBadReply
-		}
-	}
-	return r, nil
-}
-
-func (r *reply) nextError() error {
-	var text string
-	text, r.failures, _ = strings.Cut(r.failures, "\n")
-	return classify(errors.New(text))
 }

@@ -89,7 +89,7 @@ func (m *master) submit(o op) {
 		batcher = m.acked
 	}
 	if !batcher.Add(o) {
-		fail([]op{o}, result{err: m.stopped()})
+		o.fail(m.stopped())
 	}
 }
 
@@ -103,8 +103,8 @@ func (m *master) stopped() error {
 
 // send runs one batch and answers each operation in it.
 func (m *master) send(ops []op) {
-	ops = failClaims(ops, context.Canceled, isAbandoned) // or an outage would pile them up
-	// A second break could hit the next holder.
+	ops = failIf(ops, (*op).isAbandoned, context.Canceled) // or an outage would pile them up
+	// A break that got no reply may have run, and a second could hit the next holder.
 	mayRetry := !slices.ContainsFunc(ops, func(o op) bool { return o.verb == verbBreak })
 	for ; len(ops) > 0; mayRetry = false {
 		c, v, err := m.connect()
@@ -114,17 +114,18 @@ func (m *master) send(ops []op) {
 		}
 		x := exchange{master: m, conn: c, view: v, sent: time.Now()}
 		if err := v.obstacle(x.sent); err != nil {
-			ops = failClaims(ops, err, func(*op) bool { return true })
+			ops = failIf(ops, (*op).isClaim, err)
 		}
 		wasIdle := !c.usedAt.IsZero()
-		if err = x.run(ops); err == nil {
+		err = x.run(ops)
+		if err == nil {
 			m.putBack(c, x.sent)
 			x.deliver(ops)
 			return
 		}
 		m.discard(c)
 		for i := range ops {
-			ops[i].doubtful = true
+			ops[i].inDoubt = true
 		}
 		// A connection may have died while idle, which says nothing of the server.
 		if !mayRetry || !wasIdle || isTimeout(err) {
@@ -141,7 +142,7 @@ func (m *master) giveUp(ops []op, err error) {
 		// Under a short deadline go-redis does not notice a dead master by itself.
 		m.cluster.client.ReloadState(m.life)
 	}
-	fail(ops, result{err: classify(err)})
+	failAll(ops, classify(err))
 }
 
 // connect returns a connection, and the view of the server to which it leads.

@@ -1,25 +1,30 @@
 package redislock
 
-import (
-	"errors"
-	"time"
-)
+import "github.com/distlock/distlock/internal/engine"
 
-// verb is what an operation asks of the script.
+// verb is what an operation asks of the script. The first seven are the engine's.
 type verb byte
 
 const (
-	verbFirst     verb = 'f' // a ticket's first claim: queue it, and grant it if its time has come
-	verbClaim     verb = 'c' // the same, later
-	verbTry       verb = 't' // grant it now, or leave nothing
-	verbHeartbeat verb = 'h' // a claim that nobody awaits, which shows that the owner lives
+	verbFirst     verb = 'f'
+	verbClaim     verb = 'c'
+	verbTry       verb = 't'
+	verbHeartbeat verb = 'h'
 	verbRenew     verb = 'r'
 	verbRelease   verb = 'x'
-	verbKeep      verb = 'k' // let a granted ticket expire after the given time
-	verbStray     verb = 's' // release a ticket that its owner has forgotten, unless it is kept
-	verbBreak     verb = 'b'
-	verbSweep     verb = 'w' // remove the lock if all its tickets have expired
+	verbKeep      verb = 'k'
+
+	verbStray verb = 's' // release a ticket that its owner has forgotten, unless it is kept
+	verbBreak verb = 'b'
+	verbSweep verb = 'w' // remove the lock if all its tickets have expired
 )
+
+func verbFor(v engine.Verb) verb {
+	return [...]verb{
+		engine.FirstClaim: verbFirst, engine.Claim: verbClaim, engine.Try: verbTry, engine.Heartbeat: verbHeartbeat,
+		engine.Renew: verbRenew, engine.Release: verbRelease, engine.Keep: verbKeep,
+	}[v]
+}
 
 func (v verb) claims() bool {
 	return v == verbFirst || v == verbClaim || v == verbTry || v == verbHeartbeat
@@ -30,33 +35,54 @@ func (v verb) needsAck() bool {
 	return v == verbFirst || v == verbClaim || v == verbTry || v == verbRenew || v == verbKeep
 }
 
-// outcome is the script's answer to an operation.
+// outcome is the script's answer to an operation. The first six are the engine's.
 type outcome byte
 
 const (
 	outcomeGranted outcome = 'G'
-	outcomeQueued  outcome = 'Q' // it was not in the queue, and now is
+	outcomeQueued  outcome = 'Q'
 	outcomeWaiting outcome = 'W'
 	outcomeDone    outcome = 'D'
-	outcomeNone    outcome = 'N' // the ticket does not hold the lock, and is not queued
+	outcomeNone    outcome = 'N'
 	outcomeBroken  outcome = 'B'
-	outcomeLate    outcome = 'L'
-	outcomeError   outcome = 'E'
-	// outcomeMustExpand asks for the operation again, with a spare key. It stays within the Cluster's code.
-	outcomeMustExpand outcome = 'X'
+
+	outcomeLate       outcome = 'L' // it came after its sender had given up, and did not run
+	outcomeError      outcome = 'E'
+	outcomeMustExpand outcome = 'X' // on a Cluster, it has to be sent again with a spare key
 )
 
-// op is one operation on one lock.
+// forEngine returns 0 for an outcome that is not the engine's.
+func (o outcome) forEngine() engine.Outcome {
+	switch o {
+	case outcomeGranted:
+		return engine.Granted
+	case outcomeQueued:
+		return engine.Queued
+	case outcomeWaiting:
+		return engine.Waiting
+	case outcomeDone:
+		return engine.Done
+	case outcomeNone:
+		return engine.Absent
+	case outcomeBroken:
+		return engine.Broken
+	default:
+		return 0
+	}
+}
+
+// op is one operation on one lock, as the script takes it.
 type op struct {
 	key, ticket  string
 	milliseconds int64
 	followers    int32
 	verb         verb
-	redirects    uint8
-	expansion    expansion
-	asking       bool // it follows an ASK redirection
-	doubtful     bool // an earlier copy got no reply, and may have run or may yet
-	asker        asker
+
+	redirects uint8
+	expansion expansion
+	asking    bool // it follows an ASK redirection
+	inDoubt   bool // an earlier copy got no reply, and may have run or may yet
+	asker     asker
 }
 
 // expansion says whether an operation on a Cluster may turn a lone holder into a queue.
@@ -68,45 +94,44 @@ const (
 	expansionForgone // a renewal would have liked to, but the slot is migrating
 )
 
-// asker gets an operation's result, exactly once.
-type asker interface {
-	answer(o *op, r result)
+// asker gets an operation's result, exactly once. It is an *engine.Op or an askerFunc.
+type asker interface{ Answer(engine.Result) }
+
+// askerFunc awaits an operation that is not the engine's.
+type askerFunc func(engine.Result)
+
+func (f askerFunc) Answer(r engine.Result) { f(r) }
+
+func (o *op) answer(r engine.Result) {
+	r.InDoubt = o.inDoubt
+	o.asker.Answer(r)
 }
 
-// result is what became of an operation.
-type result struct {
-	outcome    outcome
-	err        error
-	unacked    error     // why it does not count, though it ran
-	sent       time.Time // zero if it never left
-	roundTrip  time.Duration
-	serverTime int64 // in microseconds
+// fail answers an operation that is not going to be sent, or sent again.
+func (o *op) fail(err error) { o.answer(engine.Result{Err: err}) }
+
+func (o *op) isClaim() bool { return o.verb.claims() }
+
+func (o *op) isAbandoned() bool {
+	asker, ok := o.asker.(*engine.Op)
+	return ok && asker.Abandoned()
 }
 
-// askerFunc is an asker that is not a ticket.
-type askerFunc func(result)
-
-func (f askerFunc) answer(_ *op, r result) { f(r) }
-
-var errLate = errors.New("the request reached Redis too late")
-
-func fail(ops []op, r result) {
+func failAll(ops []op, err error) {
 	for i := range ops {
-		ops[i].asker.answer(&ops[i], r)
+		ops[i].fail(err)
 	}
 }
 
-// failClaims answers the claims among ops that refuse picks, unsent, and returns
-// the other operations.
-func failClaims(ops []op, err error, refuse func(*op) bool) []op {
-	kept := 0
+// failIf fails the operations that match, and returns the others.
+func failIf(ops []op, match func(*op) bool, err error) []op {
+	others := ops[:0]
 	for i := range ops {
-		if o := &ops[i]; o.verb.claims() && refuse(o) {
-			o.asker.answer(o, result{err: err})
+		if o := &ops[i]; match(o) {
+			o.fail(err)
 		} else {
-			ops[kept] = *o
-			kept++
+			others = append(others, *o)
 		}
 	}
-	return ops[:kept]
+	return others
 }

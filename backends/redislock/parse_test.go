@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/engine"
 )
 
 func FuzzURLNeverShowsItsPassword(f *testing.F) {
@@ -27,13 +28,12 @@ func FuzzURLNeverShowsItsPassword(f *testing.F) {
 func FuzzStoredTicketsReadBack(f *testing.F) {
 	f.Add(uint64(1), int32(1), "web-1", "+ABC:1 1 30000 7 host")
 	f.Fuzz(func(t *testing.T, id uint64, limit int32, host, foreign string) {
-		b := &Backend{config: config{ttl: defaultTTL}, owner: "OWNER", process: " 7 " + host}
-		text := (&ticket{Ticket: &driver.Ticket{Limit: limit}, backend: b, id: id}).text()
-		want := storedTicket{"OWNER", id, driver.Mode(limit), driver.Process{Host: host, PID: 7}}
+		want := storedTicket{owner{"OWNER", driver.Process{Host: host, PID: 7}}, engine.TicketID(id), driver.Mode(limit)}
+		text := want.owner.ticketText(engine.Ticket{ID: want.id, Limit: limit, Lease: defaultTTL})
 		if got, ok := parseTicket(text); !ok || got != want {
 			t.Errorf("%q was read as %+v", text, got)
 		}
-		if status := describeQueue(map[string]float64{foreign: 2e12}, 1e12); len(status.Holders) > 0 {
+		if entries := describeSet(map[string]float64{foreign: 2e12}, 1e12); len(entries) > 0 && entries[0].Granted {
 			t.Errorf("%q, which has no token, counts as a holder", foreign)
 		}
 	})

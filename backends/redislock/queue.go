@@ -3,11 +3,11 @@ package redislock
 import (
 	_ "embed"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/engine"
 )
 
 //go:embed queue.lua
@@ -31,18 +31,18 @@ func newQueueLayout(b *Backend) *queueLayout {
 	}
 	// A plain channel reaches every node of a Cluster, so one is enough. Sharded
 	// ones are lost in silence on a reconnect or a migration.
-	l.wakeUps = newSubscriber(b, b.client, l.onWakeUp, func(string) { b.recheck() })
-	l.wakeUps.listenTo(b.namespace + ":wake:" + b.owner)
+	l.wakeUps = newSubscriber(b, b.client, l.onWakeUp, func(string) { b.engine.Recheck() })
+	l.wakeUps.listenTo(b.namespace + ":wake:" + b.owner.name)
 	return l
 }
 
 func (l *queueLayout) start() { l.backend.running.Go(func() { l.wakeUps.run(l.backend.life) }) }
 
-func (l *queueLayout) script() *script            { return l.lua }
-func (l *queueLayout) check(*driver.Ticket) error { return nil }
-func (l *queueLayout) waitsChanged(*ticket)       {}
-func (l *queueLayout) isDeaf() bool               { return l.wakeUps.deaf.Load() }
-func (l *queueLayout) masterChanged()             { l.wakeUps.reconnect() }
+func (l *queueLayout) script() *script        { return l.lua }
+func (l *queueLayout) name() string           { return "Redis" }
+func (l *queueLayout) onAwaited(string, bool) {}
+func (l *queueLayout) isDeaf() bool           { return l.wakeUps.deaf.Load() }
+func (l *queueLayout) masterChanged()         { l.wakeUps.reconnect() }
 
 func (l *queueLayout) canSpare() bool { return true }
 
@@ -67,44 +67,25 @@ func (l *queueLayout) grant(serverTime int64) driver.Grant {
 	return driver.Grant{Token: serverTime, SpareTokens: math.MaxInt32 - 1, TokenPace: 1100 * time.Nanosecond}
 }
 
-// onWakeUp handles "<signal><ticket>\n<key>". The signal ! asks the owner to look
-// at the ticket, and ? only whether it still knows it.
+// queue.lua publishes "<reason><ticket>\n<key>" to a ticket's owner, for one of two reasons.
+const (
+	// reasonChanged says that the ticket has been offered the lock, or broken.
+	reasonChanged = "!"
+	// reasonAwaited says that others wait for the ticket. If its owner has released
+	// it, a failover has undone that, and it would block them for a whole lease.
+	reasonAwaited = "?"
+)
+
 func (l *queueLayout) onWakeUp(_, payload string) {
 	b := l.backend
-	signalled, key, _ := strings.Cut(payload, "\n")
-	text := strings.TrimLeft(signalled, "!?")
-	parsed, ok := parseTicket(text)
-	if !ok || parsed.owner != b.owner || !strings.HasPrefix(key, l.keysPrefix) {
-		return
-	}
-	b.mu.Lock()
-	t := b.tickets[parsed.id]
-	b.mu.Unlock()
+	message, key, _ := strings.Cut(payload, "\n")
+	text := strings.TrimLeft(message, reasonChanged+reasonAwaited)
+	t, ok := parseTicket(text)
 	switch {
-	case t == nil:
-		b.releaseStray(key, text)
-	case signalled[0] == '!':
-		t.request(verbClaim)
+	case !ok || t.owner.name != b.owner.name || !strings.HasPrefix(key, l.keysPrefix):
+	case !b.engine.Has(t.id):
+		b.topology.submit(op{key: key, ticket: text, verb: verbStray, asker: askerFunc(func(engine.Result) {})})
+	case strings.HasPrefix(message, reasonChanged):
+		b.engine.Wake(t.id)
 	}
-}
-
-// storedTicket is what ticket.text wrote.
-type storedTicket struct {
-	owner   string
-	id      uint64
-	mode    driver.Mode
-	process driver.Process
-}
-
-func parseTicket(text string) (t storedTicket, ok bool) {
-	fields := strings.SplitN(text, " ", 5)
-	if len(fields) != 5 {
-		return t, false
-	}
-	owner, number, _ := strings.Cut(fields[0], ":")
-	id, badID := strconv.ParseUint(number, 10, 64)
-	limit, badLimit := strconv.ParseInt(fields[1], 10, 32)
-	pid, badPID := strconv.Atoi(fields[3])
-	t = storedTicket{owner, id, driver.Mode(limit), driver.Process{Host: fields[4], PID: pid}}
-	return t, badID == nil && badLimit == nil && badPID == nil
 }

@@ -1,7 +1,6 @@
 package redislock
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,97 +14,110 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/engine"
 )
 
-// The bounds of the ranges of scores in queue.lua.
+// The members of a lock's set, and their ranges of scores, which queue.lua describes.
 const (
+	markFollowers = "+"
+	markLimit     = "<"
+	markBroken    = "!"
+	markKept      = "="
+	markToken     = "#"
+	markOwner     = "@"
+	ticketMarks   = markFollowers + markLimit + markBroken + markKept + markToken
+
 	waiterScores   = 1e15
 	followerScores = 1e10
-	scanStep       = 1000
 )
+
+// scanStep is how many keys or members one command looks at.
+const scanStep = 1000
 
 var errNotALock = errors.New("the key holds something other than a lock")
 
-func (l *queueLayout) status(ctx context.Context, lock string) (status driver.Status, err error) {
+func (l *queueLayout) queue(ctx context.Context, lock string) (entries []engine.Entry, err error) {
 	key := l.key(lock)
 	err = l.backend.read(ctx, key, func(server redis.Cmdable) error {
 		now, err := server.Time(ctx).Result()
 		if err == nil {
-			status, err = readStatus(ctx, server, key, now)
+			entries, err = readQueue(ctx, server, key, now)
 		}
 		return err
 	})
-	return status, err
+	return entries, err
 }
 
-func readStatus(ctx context.Context, client redis.Cmdable, key string, now time.Time) (driver.Status, error) {
+func readQueue(ctx context.Context, server redis.Cmdable, key string, now time.Time) ([]engine.Entry, error) {
 	for {
-		kind, err := client.Type(ctx, key).Result()
-		var status driver.Status
+		kind, err := server.Type(ctx, key).Result()
+		var entries []engine.Entry
 		switch {
 		case err != nil || kind == "none":
 		case kind == "string":
-			status, err = loneStatus(ctx, client, key)
+			entries, err = readLoneHolder(ctx, server, key)
 		case kind == "zset":
-			status, err = queueStatus(ctx, client, key, now)
+			entries, err = readSet(ctx, server, key, now)
 		default:
 			err = errNotALock
 		}
-		if !errors.Is(err, redis.Nil) && !redis.HasErrorPrefix(err, "WRONGTYPE") {
-			return status, err
+		changedForm := errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE")
+		if !changedForm {
+			return entries, err
 		}
-		// The key changed its form between two reads.
 	}
 }
 
-func loneStatus(ctx context.Context, client redis.Cmdable, key string) (driver.Status, error) {
-	value, err := client.Get(ctx, key).Result()
+func readLoneHolder(ctx context.Context, server redis.Cmdable, key string) ([]engine.Entry, error) {
+	value, err := server.Get(ctx, key).Result()
 	if err != nil {
-		return driver.Status{}, err
+		return nil, err
 	}
 	split := min(timeDigits, len(value))
 	token, err := strconv.ParseInt(value[:split], 10, 64)
 	t, ok := parseTicket(value[split:])
 	if err != nil || !ok {
-		return driver.Status{}, errNotALock
+		return nil, errNotALock
 	}
-	return driver.Status{Holders: []driver.Holder{t.holder(token)}}, nil
+	return []engine.Entry{{Granted: true, Holder: t.holder(token)}}, nil
 }
 
 func (t storedTicket) holder(token int64) driver.Holder {
-	return driver.Holder{Process: t.process, Mode: t.mode, Token: token, Since: time.UnixMicro(token)}
+	return driver.Holder{Process: t.owner.process, Mode: t.mode, Token: token, Since: time.UnixMicro(token)}
 }
 
-// queueStatus reads the set in steps, so a long queue does not block the server.
-func queueStatus(ctx context.Context, client redis.Cmdable, key string, now time.Time) (driver.Status, error) {
+// readSet reads in steps, so that a long queue does not block the server.
+func readSet(ctx context.Context, server redis.Cmdable, key string, now time.Time) ([]engine.Entry, error) {
 	scores := map[string]float64{}
-	scan := client.ZScan(ctx, key, 0, "", scanStep).Iterator()
+	scan := server.ZScan(ctx, key, 0, "", scanStep).Iterator()
 	for pair := range slices.Chunk(slices.Collect(scan.Vals(ctx)), 2) {
 		scores[pair[0]], _ = strconv.ParseFloat(pair[len(pair)-1], 64)
 	}
-	return describeQueue(scores, float64(now.UnixMilli())), scan.Err()
+	return describeSet(scores, float64(now.UnixMilli())), scan.Err()
 }
 
-// describeQueue leaves out who has expired, as the next operation will.
-func describeQueue(scores map[string]float64, now float64) (status driver.Status) {
-	for member, score := range scores {
+// describeSet leaves out who has expired, as the next operation will.
+func describeSet(scores map[string]float64, now float64) (entries []engine.Entry) {
+	for member, expiry := range scores {
 		t, ok := parseTicket(member)
-		if !ok || strings.ContainsAny(member[:1], "+<!=#") || score < now || score > waiterScores && -scores["@"+t.owner] < now {
+		if !ok || strings.ContainsAny(member[:1], ticketMarks) {
 			continue
 		}
-		status.Waiting += int(max(scores["+"+member]-followerScores, 0))
-		token, claimed := scores["#"+member]
-		if !claimed {
-			status.Waiting++
+		if expiry > waiterScores { // its score is its place, and it expires with its owner
+			expiry = -scores[markOwner+t.owner.name]
+		}
+		if expiry < now {
 			continue
 		}
-		holder := t.holder(int64(-token))
-		_, holder.Kept = scores["="+member]
-		_, holder.Broken = scores["!"+member]
-		status.Holders = append(status.Holders, holder)
+		entry := engine.Entry{Followers: int32(max(scores[markFollowers+member]-followerScores, 0))}
+		if minusToken, granted := scores[markToken+member]; granted {
+			entry.Granted, entry.Holder = true, t.holder(int64(-minusToken))
+			_, entry.Holder.Kept = scores[markKept+member]
+			_, entry.Holder.Broken = scores[markBroken+member]
+		}
+		entries = append(entries, entry)
 	}
-	slices.SortFunc(status.Holders, func(a, b driver.Holder) int { return cmp.Compare(a.Token, b.Token) })
-	return status
+	return entries
 }
 
 func (l *queueLayout) list(ctx context.Context, prefix string) ([]string, error) {
@@ -131,7 +143,7 @@ func (l *queueLayout) list(ctx context.Context, prefix string) ([]string, error)
 
 func (l *queueLayout) breakHolders(ctx context.Context, lock string) error {
 	done := make(chan error, 1)
-	l.backend.topology.submit(op{key: l.key(lock), verb: verbBreak, asker: askerFunc(func(r result) { done <- r.err })})
+	l.backend.topology.submit(op{key: l.key(lock), verb: verbBreak, asker: askerFunc(func(r engine.Result) { done <- r.Err })})
 	select {
 	case err := <-done:
 		return err

@@ -12,7 +12,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,6 +20,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/engine"
 )
 
 // Backend is a store of locks in Redis.
@@ -30,24 +30,15 @@ type Backend struct {
 	ownsClient bool
 	layout     layout
 	topology   topology
-	owner      string // names this Backend in its tickets, and its wake-up channel
-	epoch      time.Time
-	process    string // " <pid> <host>", the end of each ticket
+	engine     *engine.Engine
+	owner      owner
 
 	life       context.Context // the life of the background goroutines
 	stop       context.CancelFunc
 	connsLife  context.Context // ends a moment after life, for requests in flight
 	abortConns context.CancelFunc
 	running    sync.WaitGroup
-	closeOnce  sync.Once
 	warned     sync.Map // the warnings that have been logged
-
-	mu        sync.Mutex // guards what follows, and every ticket
-	tickets   map[uint64]*ticket
-	lastID    uint64
-	waits     map[string]*waitList
-	releasing int
-	closed    bool
 }
 
 var _ driver.Backend = (*Backend)(nil)
@@ -69,15 +60,8 @@ func New(client redis.UniversalClient, opts ...Option) *Backend {
 
 func start(client redis.UniversalClient, c config) *Backend {
 	process := driver.ThisProcess()
-	b := &Backend{
-		config:  c,
-		client:  client,
-		epoch:   time.Now(),
-		owner:   rand.Text()[:16],
-		process: " " + strconv.Itoa(process.PID) + " " + strings.Join(strings.Fields(process.Host), "-"),
-		tickets: map[uint64]*ticket{},
-		waits:   map[string]*waitList{},
-	}
+	process.Host = strings.Join(strings.Fields(process.Host), "-") // spaces part a ticket's fields
+	b := &Backend{config: c, client: client, owner: owner{rand.Text()[:16], process}}
 	b.life, b.stop = context.WithCancel(context.Background())
 	b.connsLife, b.abortConns = context.WithCancel(context.Background())
 	if c.redisson {
@@ -93,11 +77,45 @@ func start(client redis.UniversalClient, c config) *Backend {
 	default:
 		panic(fmt.Sprintf("distlock: redislock.New needs a *redis.Client or a *redis.ClusterClient, not a %T: a lock must stay on one master", client))
 	}
+	b.engine = engine.New(transport{b}, engine.Config{
+		Traits:         driver.Traits{Lease: c.ttl, NoTokens: c.redisson, NoModes: c.redisson, NoInspection: c.redisson},
+		RequestTimeout: c.requestTimeout(),
+		OnAwaited:      b.layout.onAwaited,
+		Name:           b.layout.name(),
+	})
 	b.topology.start()
 	b.layout.start()
-	b.running.Go(b.keepWaitersAlive)
 	return b
 }
+
+// Traits implements driver.Describer.
+func (b *Backend) Traits() driver.Traits { return b.engine.Traits() }
+
+// Claim implements driver.Backend.
+func (b *Backend) Claim(t *driver.Ticket) { b.engine.Claim(t) }
+
+// Renew implements driver.Backend.
+func (b *Backend) Renew(t *driver.Ticket) { b.engine.Renew(t) }
+
+// Release implements driver.Backend.
+func (b *Backend) Release(t *driver.Ticket, keep time.Duration) { b.engine.Release(t, keep) }
+
+// Status implements driver.Backend.
+func (b *Backend) Status(ctx context.Context, lock string) (driver.Status, error) {
+	return b.engine.Status(ctx, lock)
+}
+
+// List implements driver.Backend.
+func (b *Backend) List(ctx context.Context, prefix string) ([]string, error) {
+	return b.engine.List(ctx, prefix)
+}
+
+// Break implements driver.Backend.
+func (b *Backend) Break(ctx context.Context, lock string) error { return b.engine.Break(ctx, lock) }
+
+// Close implements driver.Backend. Locks still held end with ErrLost, and stay in
+// Redis until their leases end: call Locker.Shutdown first.
+func (b *Backend) Close() error { return b.engine.Close() }
 
 // topology takes operations to the master that has their key.
 type topology interface {
@@ -116,41 +134,11 @@ func (b *Backend) read(ctx context.Context, key string, fn func(redis.Cmdable) e
 	if err != nil {
 		return err
 	}
-	if err = m.withConn(func(c *conn) error { return fn(c) }); isRedirection(err) {
+	err = m.withConn(func(c *conn) error { return fn(c) })
+	if isRedirection(err) {
 		return fn(b.client)
 	}
 	return err
-}
-
-// closeGrace is how long Close waits for releases in flight.
-const closeGrace = time.Second
-
-// Close implements driver.Backend. Locks still held end with ErrLost, and stay in
-// Redis until their leases end: call Locker.Shutdown first.
-func (b *Backend) Close() (err error) {
-	b.closeOnce.Do(func() {
-		b.endTickets()
-		for deadline := time.Now().Add(closeGrace); b.isReleasing() && time.Now().Before(deadline); {
-			time.Sleep(time.Millisecond)
-		}
-		b.stop()
-		defer b.abortConns()
-		defer time.AfterFunc(closeGrace/4, b.abortConns).Stop()
-		b.topology.close()
-		b.running.Wait()
-		if b.ownsClient {
-			err = b.client.Close()
-		}
-	})
-	return err
-}
-
-func (b *Backend) now() time.Duration { return time.Since(b.epoch) }
-
-func (b *Backend) isReleasing() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.releasing > 0
 }
 
 // sleep reports false if ctx ends first.

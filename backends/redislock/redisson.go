@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/engine"
 )
 
 //go:embed redisson.lua
@@ -25,6 +26,7 @@ func newRedissonLayout(b *Backend) *redissonLayout {
 	return &redissonLayout{newLockChannels(b), newScript(redissonLua)}
 }
 
+func (l *redissonLayout) name() string           { return "Redisson's layout" }
 func (l *redissonLayout) script() *script        { return l.lua }
 func (l *redissonLayout) key(lock string) string { return lock }
 
@@ -37,21 +39,11 @@ func (l *redissonLayout) grant(int64) driver.Grant {
 	return driver.Grant{SpareTokens: math.MaxInt32 - 1}
 }
 
-func unsupported(what string) error {
-	return fmt.Errorf("Redisson's layout %s: %w", what, errors.ErrUnsupported) //nolint:staticcheck // a proper name
+func (l *redissonLayout) unsupported(why string) error {
+	return fmt.Errorf("%s %s: %w", l.name(), why, errors.ErrUnsupported)
 }
 
-func (l *redissonLayout) check(t *driver.Ticket) error {
-	switch {
-	case t.Fair:
-		return unsupported("keeps no order of arrival, so it cannot honour Fair")
-	case t.Limit != 1:
-		return unsupported("has one holder, so it cannot honour Shared or MaxHolders")
-	}
-	return nil
-}
-
-func (l *redissonLayout) status(ctx context.Context, lock string) (driver.Status, error) {
+func (l *redissonLayout) queue(ctx context.Context, lock string) ([]engine.Entry, error) {
 	var fields map[string]string
 	err := l.backend.read(ctx, lock, func(server redis.Cmdable) (err error) {
 		fields, err = server.HGetAll(ctx, lock).Result()
@@ -62,18 +54,18 @@ func (l *redissonLayout) status(ctx context.Context, lock string) (driver.Status
 		mode = driver.Unlimited
 	}
 	delete(fields, "mode")
-	var status driver.Status
+	var entries []engine.Entry
 	for field := range fields {
 		t, _ := parseTicket(field) // a Java holder says nothing of its process
-		status.Holders = append(status.Holders, driver.Holder{Process: t.process, Mode: mode})
+		entries = append(entries, engine.Entry{Granted: true, Holder: driver.Holder{Process: t.owner.process, Mode: mode}})
 	}
-	return status, err
+	return entries, err
 }
 
 func (l *redissonLayout) list(context.Context, string) ([]string, error) {
-	return nil, unsupported("does not set locks apart from other keys, so they cannot be listed")
+	return nil, l.unsupported("does not set locks apart from other keys, so they cannot be listed")
 }
 
 func (l *redissonLayout) breakHolders(context.Context, string) error {
-	return unsupported("cannot tell a holder before the next one enters, so its locks cannot be broken")
+	return l.unsupported("cannot tell a holder before the next one enters, so its locks cannot be broken")
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/internal/wake"
 )
 
 const (
@@ -29,7 +31,7 @@ func redissonChannel(lock string) string {
 // own subscriber, and a channel follows its slot within a second.
 type lockChannels struct {
 	backend *Backend
-	changed signal
+	changed chan struct{} // signalled when the set of awaited locks changes
 
 	mu          sync.Mutex
 	subscribers map[*redis.Client]*masterSubscriber
@@ -41,17 +43,18 @@ type masterSubscriber struct {
 }
 
 func newLockChannels(b *Backend) *lockChannels {
-	return &lockChannels{backend: b, changed: newSignal(), subscribers: map[*redis.Client]*masterSubscriber{}}
+	return &lockChannels{backend: b, changed: make(chan struct{}, 1), subscribers: map[*redis.Client]*masterSubscriber{}}
 }
 
 func (c *lockChannels) start() { c.backend.running.Go(c.follow) }
 
-// waitsChanged also has a new waiter try again soon: it may have stood back for
-// this Backend's own subscription, which then brings no confirmation.
-func (c *lockChannels) waitsChanged(newcomer *ticket) {
-	c.changed.raise()
-	if newcomer != nil {
-		time.AfterFunc(headStart, func() { newcomer.request(verbHeartbeat) })
+// onAwaited also has a new waiter try again soon. Its first claim leaves a free lock
+// to anyone who is subscribed, which may be only this Backend, from an earlier wait.
+// No new subscription is then confirmed, and nothing else would wake it.
+func (c *lockChannels) onAwaited(lock string, awaited bool) {
+	wake.Signal(c.changed)
+	if awaited {
+		time.AfterFunc(headStart, func() { c.backend.engine.WakeOldest(lock) })
 	}
 }
 
@@ -95,9 +98,9 @@ func (c *lockChannels) assign(retireIdle bool) {
 	ctx, cancel := context.WithTimeout(b.life, b.requestTimeout())
 	defer cancel()
 	channels := map[*redis.Client][]string{}
-	for _, t := range b.oldestWaiters() {
+	for _, lock := range b.engine.Awaited() {
 		// An unmatched brace can put the channel on another master than its lock.
-		channel := redissonChannel(t.Lock)
+		channel := redissonChannel(lock)
 		if m, err := b.topology.masterOf(ctx, channel); err == nil {
 			channels[m.client] = append(channels[m.client], channel)
 		}
@@ -110,7 +113,8 @@ func (c *lockChannels) assign(retireIdle bool) {
 		}
 	}
 	for client, s := range c.subscribers {
-		if s.listenTo(channels[client]...); retireIdle && channels[client] == nil {
+		s.listenTo(channels[client]...)
+		if retireIdle && channels[client] == nil {
 			s.stop()
 			delete(c.subscribers, client)
 		}
@@ -120,8 +124,8 @@ func (c *lockChannels) assign(retireIdle bool) {
 func (c *lockChannels) subscribe(client *redis.Client) *masterSubscriber {
 	b := c.backend
 	s := newSubscriber(b, client,
-		func(channel, _ string) { c.wake(channel) },
-		func(channel string) { time.AfterFunc(headStart, func() { c.wake(channel) }) })
+		func(channel, _ string) { c.wakeWaiter(channel) },
+		func(channel string) { time.AfterFunc(headStart, func() { c.wakeWaiter(channel) }) })
 	ctx, stop := context.WithCancel(b.life)
 	b.running.Go(func() {
 		_, isCluster := b.client.(*redis.ClusterClient)
@@ -131,19 +135,9 @@ func (c *lockChannels) subscribe(client *redis.Client) *masterSubscriber {
 	return &masterSubscriber{s, stop}
 }
 
-// wake has the oldest waiter race for a channel's lock. "a" and "{a}" share one.
-func (c *lockChannels) wake(channel string) {
-	b := c.backend
+// wakeWaiter has the oldest waiter race for a channel's lock. "a" and "{a}" share one.
+func (c *lockChannels) wakeWaiter(channel string) {
 	tagged := strings.TrimPrefix(channel, redissonChannels)
-	for _, lock := range []string{tagged, strings.TrimSuffix(strings.TrimPrefix(tagged, "{"), "}")} {
-		var oldest *ticket
-		b.mu.Lock()
-		if waits := b.waits[lock]; waits != nil {
-			oldest = waits.Front()
-		}
-		b.mu.Unlock()
-		if oldest != nil {
-			oldest.request(verbClaim)
-		}
-	}
+	c.backend.engine.WakeOldest(tagged)
+	c.backend.engine.WakeOldest(strings.TrimSuffix(strings.TrimPrefix(tagged, "{"), "}"))
 }

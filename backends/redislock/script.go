@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/internal/engine"
 )
 
 // timeDigits is the length of a server time in microseconds, and so of a token.
@@ -45,7 +47,7 @@ type script struct{ source, hash string }
 // newScript puts literals in place of the constants that Lua shares with Go. As
 // variables, they would be set up again at every call.
 func newScript(layoutLua string) *script {
-	literals := map[string]string{"LIVENESS": strconv.FormatInt(liveness.Milliseconds(), 10)}
+	literals := map[string]string{"LIVENESS": strconv.FormatInt(engine.Liveness.Milliseconds(), 10)}
 	for name, letter := range map[string]byte{
 		"FIRST": byte(verbFirst), "CLAIM": byte(verbClaim), "TRY": byte(verbTry), "HEARTBEAT": byte(verbHeartbeat),
 		"RENEW": byte(verbRenew), "RELEASE": byte(verbRelease), "KEEP": byte(verbKeep), "STRAY": byte(verbStray),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,10 +11,13 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock/internal/backoff"
+	"github.com/distlock/distlock/internal/wake"
 )
 
 const (
 	pingPeriod = time.Second
+	// maxUnanswered is how many pings a connection may leave unanswered, and still count as alive.
+	maxUnanswered = 2
 	// deniedPause spaces out attempts that would each add to the ACL log.
 	deniedPause = 30 * time.Second
 )
@@ -38,11 +40,11 @@ type subscriber struct {
 	deaf    atomic.Bool
 	stale   atomic.Bool
 	wanted  atomic.Pointer[map[string]struct{}]
-	changed signal
+	changed chan struct{} // signalled after a change to stale or wanted
 }
 
 func newSubscriber(b *Backend, client redis.UniversalClient, onMessage func(channel, payload string), onSubscribed func(channel string)) *subscriber {
-	s := &subscriber{backend: b, client: client, onMessage: onMessage, onSubscribed: onSubscribed, changed: newSignal()}
+	s := &subscriber{backend: b, client: client, onMessage: onMessage, onSubscribed: onSubscribed, changed: make(chan struct{}, 1)}
 	s.listenTo()
 	return s
 }
@@ -54,14 +56,14 @@ func (s *subscriber) listenTo(channels ...string) {
 		wanted[channel] = struct{}{}
 	}
 	s.wanted.Store(&wanted)
-	s.changed.raise()
+	wake.Signal(s.changed)
 }
 
 // reconnect replaces the connection. After a Sentinel switch, go-redis leaves it
 // on the old master.
 func (s *subscriber) reconnect() {
 	s.stale.Store(true)
-	s.changed.raise()
+	wake.Signal(s.changed)
 }
 
 func (s *subscriber) run(ctx context.Context) {
@@ -114,7 +116,8 @@ func (s *subscriber) listen(ctx context.Context) error {
 		case <-s.changed:
 			err = s.reconcile(ctx, pubsub, subscribed)
 		case <-pings.C:
-			if err = pubsub.Ping(ctx); unanswered.Add(1) > 2 {
+			err = pubsub.Ping(ctx)
+			if unanswered.Add(1) > maxUnanswered {
 				err = errResubscribe
 			}
 		}
@@ -161,36 +164,39 @@ func (s *subscriber) reconcile(ctx context.Context, pubsub *redis.PubSub, subscr
 		return errResubscribe
 	}
 	wanted := *s.wanted.Load()
-	var err error
 	for channel := range subscribed {
-		if _, ok := wanted[channel]; !ok && err == nil {
-			if err = pubsub.Unsubscribe(ctx, channel); err == nil && s.sharded {
-				err = pubsub.SUnsubscribe(ctx, channel)
-			}
-		}
-	}
-	for channel := range wanted {
-		if _, ok := subscribed[channel]; ok || err != nil {
+		if _, ok := wanted[channel]; ok {
 			continue
 		}
-		if s.sharded { // first, so that the plain confirmation covers both
-			err = pubsub.SSubscribe(ctx, channel)
+		if err := s.unsubscribe(ctx, pubsub, channel); err != nil {
+			return err
 		}
-		err = errors.Join(err, pubsub.Subscribe(ctx, channel))
+		delete(subscribed, channel)
 	}
-	clear(subscribed)
-	maps.Copy(subscribed, wanted)
-	return err
+	for channel := range wanted {
+		if _, ok := subscribed[channel]; ok {
+			continue
+		}
+		if err := s.subscribe(ctx, pubsub, channel); err != nil {
+			return err
+		}
+		subscribed[channel] = struct{}{}
+	}
+	return nil
 }
 
-// signal wakes one goroutine, and is remembered if it is busy.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
+func (s *subscriber) subscribe(ctx context.Context, pubsub *redis.PubSub, channel string) error {
+	if s.sharded { // first, so that the plain confirmation covers both
+		if err := pubsub.SSubscribe(ctx, channel); err != nil {
+			return err
+		}
 	}
+	return pubsub.Subscribe(ctx, channel)
+}
+
+func (s *subscriber) unsubscribe(ctx context.Context, pubsub *redis.PubSub, channel string) error {
+	if err := pubsub.Unsubscribe(ctx, channel); err != nil || !s.sharded {
+		return err
+	}
+	return pubsub.SUnsubscribe(ctx, channel)
 }

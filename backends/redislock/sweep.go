@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/distlock/distlock/internal/engine"
 )
 
 // sweep removes the locks that have ended without a release, while they are stored
@@ -27,7 +29,7 @@ func (m *master) sweep() {
 
 func (m *master) takeSweepTurn(ctx context.Context, c *conn, witnessKey string) error {
 	turnKey, cursorKey := witnessKey+":sweeper", witnessKey+":cursor"
-	err := c.SetArgs(ctx, turnKey, m.backend.owner, redis.SetArgs{Mode: "NX", TTL: lookPeriod * 9 / 10}).Err()
+	err := c.SetArgs(ctx, turnKey, m.backend.owner.name, redis.SetArgs{Mode: "NX", TTL: lookPeriod * 9 / 10}).Err()
 	if errors.Is(err, redis.Nil) {
 		return nil
 	} else if err != nil {
@@ -48,8 +50,8 @@ func (m *master) sweepKeys(keys []string) int64 {
 	var removed atomic.Int64
 	var answers sync.WaitGroup
 	answers.Add(len(keys))
-	count := askerFunc(func(r result) {
-		if r.outcome == outcomeDone {
+	count := askerFunc(func(r engine.Result) {
+		if r.Outcome == engine.Done {
 			removed.Add(1)
 		}
 		answers.Done()

@@ -152,7 +152,8 @@ var errNoHost = errors.New("it names no host")
 func (t *target) parseSentinel(u *storeurl.URL, secure *storeurl.TLSFiles) error {
 	user, password := u.Take("sentinel_username"), u.Take("sentinel_password")
 	options, err := redis.ParseFailoverURL(placeholder(u) + "?" + u.Query.Encode())
-	switch t.addrs = u.Hosts("26379"); {
+	t.addrs = u.Hosts("26379")
+	switch {
 	case err != nil || u.Err() != nil:
 		return cmp.Or(err, u.Err())
 	case len(t.addrs) == 0:
@@ -172,7 +173,8 @@ func (t *target) parseSentinel(u *storeurl.URL, secure *storeurl.TLSFiles) error
 
 func (t *target) parseCluster(u *storeurl.URL, secure *storeurl.TLSFiles) error {
 	options, err := redis.ParseClusterURL("redis://host?" + u.Query.Encode())
-	switch t.addrs = u.Hosts("6379"); {
+	t.addrs = u.Hosts("6379")
+	switch {
 	case err != nil:
 		return err
 	case len(t.addrs) == 0:

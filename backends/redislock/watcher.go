@@ -133,7 +133,7 @@ func (w *watcher) refresh(redial bool) (*view, error) {
 		m.backend.layout.masterChanged()
 	}
 	if last == nil || next.era != last.era || next.noExpiry != last.noExpiry || next.isPaused() && !last.isPaused() {
-		m.backend.recheck()
+		m.backend.engine.Recheck()
 	}
 	return next, nil
 }

@@ -73,8 +73,8 @@ func (t *ticket) answerClaim(r *Result, then *effects) {
 	case err != nil && verb == Heartbeat: // it may still have its place, and the next one will show
 	case err != nil:
 		then.tell(failed, err)
-	case r.Outcome == Granted && (r.Unconfirmed != nil || t.outdated):
-		t.next = Claim
+	case r.Outcome == Granted && r.Unconfirmed != nil:
+		t.next = Claim // which, unlike a heartbeat, waits for the confirmation
 	case r.Outcome == Granted:
 		t.state, t.mustBeThere = holding, true
 		t.keepUntil = e.now() + t.caller.MinHold

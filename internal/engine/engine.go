@@ -5,9 +5,10 @@
 //     overtakes the claim that it undoes (ticket.go).
 //   - It turns results into the Locker's answers, and cleans up after a claim
 //     that got no reply (answer.go).
-//   - It shows that waiters are alive, and polls for them (waiters.go).
-//   - It tells holders when the store may have dropped them (holders.go), and
-//     lets releases finish on Close.
+//   - It shows that waiters are alive, and polls for them (waiters.go). The store
+//     can have it ask sooner (wakeups.go).
+//   - It sums up a queue for Status (inspect.go).
+//   - On Close it tells waiters and holders, and lets releases finish.
 //
 // Most stores are a few blocking calls: see [Store] and [NewBatched]. One that
 // routes and batches operations by itself is a [Transport], for [New].

@@ -311,23 +311,9 @@ func TestRecheckAsksAboutHoldersAndWaiters(t *testing.T) {
 		r.waiter("awaited")
 		r.e.Recheck()
 		r.sends(engine.Heartbeat, engine.Renew)
-		if got := slices.Concat(r.e.Held(), r.e.Awaited()); !slices.Equal(got, []string{"held", "awaited"}) {
-			r.t.Errorf("Held and Awaited are %q", got)
+		if got := r.e.Awaited(); !slices.Equal(got, []string{"awaited"}) {
+			r.t.Errorf("Awaited is %q", got)
 		}
-	})
-}
-
-func TestLoseTellsTheAffectedAndDistrustsAGrantInFlight(t *testing.T) {
-	withRig(t, driver.Traits{}, func(r *rig) {
-		r.holder("spared")
-		r.holder("a")
-		r.claim("b")
-		r.e.Lose(errDown, func(lock string) bool { return lock != "spared" })
-		r.hears("lost: down")
-		r.answers(engine.FirstClaim, reply(engine.Granted))
-		r.hears()
-		r.answers(engine.Claim, reply(engine.Granted))
-		r.hears("granted 10s")
 	})
 }
 

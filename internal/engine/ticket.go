@@ -42,8 +42,6 @@ type ticket struct {
 	inFlight bool // op is unanswered
 	next     Verb // what to send once op is answered
 
-	// outdated says that the store has lost locks since the claim in flight left.
-	outdated bool
 	// mustBeThere says that the ticket was granted and that no release can have
 	// removed it, so that a release which finds it absent has found a loss.
 	mustBeThere bool
@@ -151,7 +149,7 @@ func (t *ticket) startNext(then *effects) {
 	if verb == Release {
 		t.op.Followers = 0
 	}
-	t.inFlight, t.outdated = true, false
+	t.inFlight = true
 	then.send = true
 }
 

@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/distlock/distlock/internal/list"
@@ -22,47 +20,6 @@ const (
 	// pollPeriod replaces heartbeatPeriod while no wake-up can arrive.
 	pollPeriod = 50 * time.Millisecond
 )
-
-// Wake has the store asked about a ticket now, since it may have been let in or
-// broken. It reports false if the Engine has no such ticket. Like all wake-ups it
-// is only a hint, and may be lost, late or repeated.
-func (e *Engine) Wake(id TicketID) bool {
-	t := e.find(id)
-	if t != nil {
-		t.request(Claim)
-	}
-	return t != nil
-}
-
-// Has reports whether a ticket is in use. If the store has one of this owner's
-// that is neither in use nor kept, it has forgotten a release.
-func (e *Engine) Has(id TicketID) bool { return e.find(id) != nil }
-
-func (e *Engine) find(id TicketID) *ticket {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.tickets[id]
-}
-
-// WakeOldest is Wake for the ticket that has waited longest for a lock, if any.
-func (e *Engine) WakeOldest(lock string) {
-	var oldest *ticket
-	e.mu.Lock()
-	if waiters := e.waiters[lock]; waiters != nil {
-		oldest = waiters.Front()
-	}
-	e.mu.Unlock()
-	if oldest != nil {
-		oldest.request(Claim)
-	}
-}
-
-// Awaited returns the locks for which a ticket waits.
-func (e *Engine) Awaited() []string {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return slices.Collect(maps.Keys(e.waiters))
-}
 
 // placeWaiter puts t where the store says that it waits. If t had been dropped
 // and is now at the back, the others may have been too, so it returns the oldest
