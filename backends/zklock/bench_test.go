@@ -165,7 +165,7 @@ func BenchmarkHeldLocks(b *testing.B) {
 			eventually.True(b, "it is watched", func() bool {
 				backend.mu.Lock()
 				defer backend.mu.Unlock()
-				return p.State.(*ticket).watched
+				return p.State.(*ticket).watchState == watched
 			})
 		}
 		b.ReportMetric((heap()-before)/locks, "B/lock")

@@ -12,21 +12,20 @@ const chorePeriod = 100 * time.Millisecond
 // will not be needed. One ticker serves it all.
 type chores struct {
 	holders delayed[*ticket] // to be watched, if they still hold
-	idle    delayed[*queue]  // to be swept, if nobody has come
+	idle    delayed[*queue]  // to have their parents deleted, if nobody has come
 	stalled delayed[*queue]  // to try a failed request again
-	drainBy time.Time
 	// expiries has the queues that wait for a record, and when it expires by the server's clock.
 	expiries map[*queue]time.Time
 }
 
 // delayed gives back what it is given after two to three periods.
-type delayed[T any] [3][]T
+type delayed[T any] struct{ newest, middle, oldest []T }
 
-func (d *delayed[T]) add(item T) { d[0] = append(d[0], item) }
+func (d *delayed[T]) add(item T) { d.newest = append(d.newest, item) }
 
 func (d *delayed[T]) advance() []T {
-	due := d[2]
-	*d = delayed[T]{nil, d[0], d[1]}
+	due := d.oldest
+	*d = delayed[T]{middle: d.newest, oldest: d.middle}
 	return due
 }
 
@@ -46,25 +45,27 @@ func (s *session) choreLoop() {
 
 func (s *session) doChores() {
 	s.mu.Lock()
-	defer s.unlock()
-	for _, t := range s.holders.advance() {
-		t.settleIn()
+	defer s.mu.Unlock()
+	for _, t := range s.chores.holders.advance() {
+		t.holdHasLasted()
 	}
-	for _, q := range s.idle.advance() {
-		q.checkIdle()
-	}
-	for _, q := range s.stalled.advance() {
-		q.stalled = false
+	for _, q := range s.chores.idle.advance() {
+		q.idleness = q.idleness.after(momentPassed)
 		q.settle()
 	}
-	for q, expiry := range s.expiries {
-		if !s.clock.now().Before(expiry) {
+	for _, q := range s.chores.stalled.advance() {
+		q.step = noStep
+		q.settle()
+	}
+	for q, expiry := range s.chores.expiries {
+		if !s.server.Now().Before(expiry) {
 			q.forgetRecords()
 			q.settle()
 		}
 	}
-	s.checkSilence()
-	if s.draining && time.Now().After(s.drainBy) || s != s.current && len(s.queues) == 0 {
-		s.end(driver.ErrClosed)
+	drainOverdue := s.isDraining() && time.Now().After(s.drainBy)
+	unneeded := s != s.backend.current && len(s.queues) == 0
+	if drainOverdue || unneeded {
+		s.server.End(driver.ErrClosed)
 	}
 }

@@ -4,9 +4,8 @@ package zklock
 //
 // A new lock's parent is made in the same Multi as its first node. That needs no
 // listing, and never leaves a container that has had no child, which the server
-// would not reap. The Conn cannot decode the result for a container, and reports
-// ErrAPIError although the Multi was made. So those writes go last, where no
-// result is needed, and the read that fetches the czxid confirms the commit.
+// would not reap. A Multi gives no results from a container on, so those writes go
+// last: their nodes' numbers start at zero, and need no result.
 
 import (
 	"cmp"
@@ -16,35 +15,33 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 )
 
-// maxMultiSize is well under the 1 MB at which the server drops the connection.
-const maxMultiSize = 256 << 10
-
 func (s *session) sendWrites(queues []*queue) {
-	var old, fresh []*write
+	var first, last []*write
 	s.mu.Lock()
-	k := s.socket
+	departure := s.server.Depart()
 	for _, q := range queues {
 		var w *write
-		if s.up {
+		if s.isUp() {
 			w = q.planWrite()
 		}
 		switch {
 		case w == nil || len(w.ops) == 0:
-			q.busy = false
-			q.settle()
-		case w.fresh:
-			fresh = append(fresh, w)
+			q.endStep()
+		case w.makesParent:
+			last = append(last, w)
 		default:
-			old = append(old, w)
+			first = append(first, w)
 		}
 	}
-	s.unlock()
-	s.commit(k, append(old, fresh...))
+	s.mu.Unlock()
+	s.commit(departure, append(first, last...))
 }
 
-func (s *session) commit(k *socket, writes []*write) {
+func (s *session) commit(departure zksession.Departure, writes []*write) {
 	var requests []any
 	size := 0
 	for _, w := range writes {
@@ -56,104 +53,100 @@ func (s *session) commit(k *socket, writes []*write) {
 	if size == 0 {
 		return
 	}
-	if size > maxMultiSize && len(writes) > 1 {
-		s.commitHalves(k, writes)
+	if size > zksession.MaxMultiSize && len(writes) > 1 {
+		s.commitHalves(departure, writes)
 		return
 	}
 
 	sent := time.Now()
-	results, err := s.conn.Multi(requests...)
+	results, err := s.server.Multi(requests...)
 	took := time.Since(sent)
-	if i := firstRejected(results); i >= 0 {
-		s.commitHalves(k, s.reject(writes, i, err))
+	if rejection, ok := errors.AsType[*zksession.Rejection](err); ok {
+		s.commitHalves(departure, s.reject(writes, rejection))
 		return
 	}
-	var stat zk.Stat
-	if err == nil || errors.Is(err, zk.ErrAPIError) && writes[len(writes)-1].fresh {
-		stat, err = s.confirm(writes, results)
+	var created *zk.Stat
+	if err == nil {
+		created, err = s.fetchAfter(writes, results)
+	}
+	if err != nil {
+		s.finish(writes, func() { s.unanswered(writes, err) })
+		return
 	}
 	s.finish(writes, func() {
-		if err != nil {
-			for _, w := range writes {
-				w.unanswered(cmp.Or(s.fault, err))
-			}
-			return
-		}
-		s.wrote(k, sent)
-		s.roundTrip += (min(took, 2*cmp.Or(s.roundTrip, time.Millisecond)) - s.roundTrip) / 4
-		if stat.Ctime != 0 {
-			s.clock.set(stat.Ctime)
-		}
-		for _, w := range writes {
-			w.committed(stat.Czxid)
-		}
+		s.server.Wrote(departure)
+		s.roundTrip = smoothRoundTrip(s.roundTrip, took)
+		s.committed(writes, created)
 	})
 }
 
 // commitHalves bounds the cost of rejections. The server names only the first,
 // so to try the rest again as a whole could take a round trip for each.
-func (s *session) commitHalves(k *socket, writes []*write) {
+func (s *session) commitHalves(departure zksession.Departure, writes []*write) {
 	halves := [][]*write{writes[:len(writes)/2], writes[len(writes)/2:]}
-	pipeline(len(halves), func(i int) { s.commit(k, halves[i]) })
+	zksession.Pipeline(len(halves), func(i int) { s.commit(departure, halves[i]) })
 }
 
-// reject deals with the write that has the Multi's nth operation, and returns the others.
-func (s *session) reject(writes []*write, n int, err error) []*write {
-	i := 0
-	for ; n >= len(writes[i].ops); i++ {
+// smoothRoundTrip moves an average towards a sample. It caps the sample, since one
+// slow answer is more often a busy machine than a slow link.
+func smoothRoundTrip(average, sample time.Duration) time.Duration {
+	const weight = 4
+	sample = min(sample, 2*cmp.Or(average, time.Millisecond))
+	return average + (sample-average)/weight
+}
+
+// committed takes the Stat of one of the new nodes, or nil if there is none.
+func (s *session) committed(writes []*write, created *zk.Stat) {
+	var zxid int64
+	if created != nil {
+		zxid = created.Czxid
+		s.server.SetClock(created.Ctime)
+	}
+	for _, w := range writes {
+		w.committed(zxid)
+	}
+}
+
+func (s *session) unanswered(writes []*write, err error) {
+	for _, w := range writes {
+		w.unanswered(cmp.Or(s.server.Err(), err)) // the Conn's error says only "closed"
+	}
+}
+
+// reject finishes the write that caused a rejection, and returns the others.
+func (s *session) reject(writes []*write, rejection *zksession.Rejection) []*write {
+	i, n := 0, rejection.Index
+	for n >= len(writes[i].ops) {
 		n -= len(writes[i].ops)
+		i++
 	}
-	w := writes[i]
-	if w.ops[n].change == createParent && errors.Is(err, zk.ErrNoNode) {
-		err = cmp.Or(s.makePath(s.rootPath(), s.acl), err)
-	}
-	if w.ops[n].change == createRecordDir && errors.Is(err, zk.ErrNoNode) {
-		err = cmp.Or(s.makeRecordRoot(), err)
+	w, err := writes[i], rejection.Err
+	if isMissing(err) {
+		err = cmp.Or(s.makeMissing(w.ops[n].change), err)
 	}
 	s.finish(writes[i:i+1], func() { w.rejected(w.ops[n], err) })
 	return slices.Concat(writes[:i], writes[i+1:])
 }
 
-// confirm names the new nodes and returns the Stat of one. Beside that read, it
-// fetches the listings and records that are wanted.
-func (s *session) confirm(writes []*write, results []zk.MultiResponse) (stat zk.Stat, err error) {
+// fetchAfter names the new nodes, and reads the Stat of one for the czxid that they
+// share. In the same round trip it fetches the listings and records that are wanted.
+func (s *session) fetchAfter(writes []*write, results []zk.MultiResponse) (created *zk.Stat, err error) {
 	var newest string
 	for _, w := range writes {
 		newest = cmp.Or(w.readResults(take(&results, len(w.ops))), newest)
 	}
 	if newest == "" {
-		return stat, nil
+		return nil, nil
 	}
-	fetches := s.planFetches(writes)
-	pipeline(1+len(fetches), func(i int) {
-		if i > 0 {
-			fetches[i-1](s.conn)
-			return
-		}
-		var found *zk.Stat
-		if _, found, err = s.conn.Get(newest); err == nil {
-			stat = *found
+	conn, fetches := s.server.Conn, s.planFetches(writes)
+	zksession.Pipeline(1+len(fetches), func(i int) {
+		if i == 0 {
+			_, created, err = conn.Get(newest)
+		} else {
+			fetches[i-1](conn)
 		}
 	})
-	return stat, err
-}
-
-func (s *session) planFetches(writes []*write) (fetches []func(*zk.Conn)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, w := range writes {
-		if w.list {
-			fetches = append(fetches, w.fetchListing)
-		}
-		switch {
-		case !w.list && !w.fresh:
-		case s.index.mayHave(w.queue.name()):
-			fetches = append(fetches, w.fetchRecords)
-		default:
-			w.hasRecords = true
-		}
-	}
-	return fetches
+	return created, err
 }
 
 // readResults returns the path of the write's last new node, if it has any.
@@ -164,42 +157,61 @@ func (w *write) readResults(results []zk.MultiResponse) (newest string) {
 		if o.change != createNode {
 			continue
 		}
-		if w.fresh {
-			o.path = fmt.Sprintf("%s%0*d", o.ticket.path, sequenceDigits, sequence)
+		if w.makesParent {
+			o.path = fmt.Sprintf("%s%0*d", o.ticket.node.path, sequenceDigits, sequence)
 			sequence++
 		} else {
 			o.path = results[i].String
 		}
 		newest = o.path
 	}
-	if w.counted {
-		w.takeCensus(newest, results[len(results)-1].Stat)
+	if w.readers.counted {
+		w.readCount(newest, results[len(results)-1].Stat)
 	}
 	return newest
 }
 
-// fetchListing leaves a fault to the queue's next step, which will list again.
+// planFetches runs after the Multi, so the index covers every record made before it.
+// A fetch that fails is left to the queue's next step.
+func (s *session) planFetches(writes []*write) (fetches []func(*zk.Conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range writes {
+		if w.wantsListing {
+			fetches = append(fetches, w.fetchListing)
+		}
+		switch {
+		case !w.wantsListing && !w.makesParent:
+		case s.index.mayHave(w.queue.name()):
+			fetches = append(fetches, w.fetchRecords)
+		default:
+			w.hasRecords = true
+		}
+	}
+	return fetches
+}
+
 func (w *write) fetchListing(conn *zk.Conn) {
 	if names, stat, err := conn.Children(w.queue.path); err == nil {
 		w.children, w.changedAt = parseChildren(names), stat.Pzxid
-		w.checkCrowd(conn)
+		w.fetchCrowd(conn)
 	}
 }
 
 func (w *write) fetchRecords(conn *zk.Conn) {
-	records, err := readRecords(conn, w.queue.recordDir(w.queue.name()))
+	records, err := readRecords(conn, w.queue.recordDir())
 	w.records, w.hasRecords = records, err == nil
 }
 
-func (s *session) finish(writes []*write, apply func()) {
+// finish takes in the outcome of writes, and lets their queues go on.
+func (s *session) finish(writes []*write, takeIn func()) {
 	s.mu.Lock()
-	defer s.unlock()
-	if s.ended != nil {
+	defer s.mu.Unlock()
+	if s.hasEnded() {
 		return
 	}
-	apply()
+	takeIn()
 	for _, w := range writes {
-		w.queue.busy = false
-		w.queue.settle()
+		w.queue.endStep()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strings"
@@ -12,10 +13,13 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 	"github.com/distlock/distlock/internal/storeurl"
 )
 
 const (
+	defaultPort = "2181"
 	defaultRoot = "/distlock"
 	maxRootSize = 1024
 
@@ -26,17 +30,24 @@ const (
 
 // config is what a URL and the Options say.
 type config struct {
-	hosts []string
-	root  string             // with no slash at the end, so empty for the top of the tree
-	ttl   time.Duration      // the session timeout to ask for
-	tls   func() *tls.Config // for one connection; it gives nil without TLS
-
-	credentials []byte   // "user:password", or nil
-	acl         []zk.ACL // of every node that is created
+	server  zksession.Config
+	root    string   // with no slash at the end, so empty for the top of the tree
+	acl     []zk.ACL // of every node that is created
+	logger  *slog.Logger
+	process driver.Process
 
 	// sequenceLimit is where a parent's counter stops giving an order: from there
 	// the server repeats a number or gives negative ones.
 	sequenceLimit int32
+}
+
+// Option sets what a URL cannot say.
+type Option func(*config)
+
+// TLS makes every connection use the given configuration, whatever the URL's
+// scheme; nil is the default one. It cannot be combined with the URL's tls_ parameters.
+func TLS(tlsConfig *tls.Config) Option {
+	return func(c *config) { c.server.TLS = cmp.Or(tlsConfig.Clone(), new(tls.Config)).Clone }
 }
 
 func newConfig(url string, opts []Option) (config, error) {
@@ -44,41 +55,46 @@ func newConfig(url string, opts []Option) (config, error) {
 	if err != nil {
 		return config{}, err
 	}
-	c := config{hosts: u.Hosts("2181"), acl: zk.WorldACL(zk.PermAll), sequenceLimit: math.MaxInt32}
+	c := config{acl: zk.WorldACL(zk.PermAll), process: driver.ThisProcess(), sequenceLimit: math.MaxInt32}
 	for _, opt := range opts {
 		opt(&c)
 	}
+	c.server.Hosts = u.Hosts(defaultPort)
 	switch {
 	case u.Scheme != "zk" && u.Scheme != "zks":
 		return config{}, fmt.Errorf("the scheme is %s://, and ZooKeeper's are zk:// and zks://", u.Scheme)
-	case len(c.hosts) == 0:
+	case len(c.server.Hosts) == 0:
 		return config{}, errors.New("the URL names no host, as in zk://localhost:2181")
 	case (u.User == "") != (u.Password == "") || strings.Contains(u.User, ":"):
 		return config{}, errors.New("digest authentication needs a user name without a colon, and a password, as in zk://user:password@host")
-	case c.tls != nil && (u.Query.Has("tls_ca") || u.Query.Has("tls_cert") || u.Query.Has("tls_key")):
+	case c.server.TLS != nil && (u.Query.Has("tls_ca") || u.Query.Has("tls_cert") || u.Query.Has("tls_key")):
 		return config{}, errors.New("give either zklock.TLS or the URL's tls_ parameters, not both")
 	}
 	if u.User != "" {
-		c.credentials = []byte(u.User + ":" + u.Password)
+		c.server.Credentials = []byte(u.User + ":" + u.Password)
 		// Anyone may read, because a waiter must read the node that it watches.
 		c.acl = append(zk.AuthACL(zk.PermAll), zk.WorldACL(zk.PermRead)...)
 	}
-	if c.tls == nil {
-		c.tls = u.TakeTLSFiles(u.Scheme == "zks").Config
+	if c.server.TLS == nil {
+		c.server.TLS = u.TakeTLSFiles(u.Scheme == "zks").Config
 	}
-	if c.ttl = u.TakeDuration("ttl", defaultTTL); c.ttl < minTTL || c.ttl > maxTTL {
+	c.server.Timeout = u.TakeDuration("ttl", defaultTTL)
+	if c.server.Timeout < minTTL || c.server.Timeout > maxTTL {
 		u.Reject("ttl", fmt.Errorf("it must be from %v to %v", minTTL, maxTTL))
 	}
-	if c.root, err = parseRoot(u.Path, u.Take("root")); err != nil {
+	c.root, err = parseRoot(u.Path, u.Take("root"))
+	if err != nil {
 		return config{}, err
 	}
+	c.server.Root = c.rootPath()
 	return c, u.Finish()
 }
 
 // parseRoot takes a path of only "/" for no path: two services whose URLs differ
 // by a trailing slash must share their locks. So the top of the tree is root=/.
 func parseRoot(path, parameter string) (string, error) {
-	if path = strings.Trim(path, "/"); path != "" && parameter != "" {
+	path = strings.Trim(path, "/")
+	if path != "" && parameter != "" {
 		return "", errors.New("give the root node as the URL's path or as root=, not both")
 	}
 	parts := strings.FieldsFunc(cmp.Or(path, parameter, defaultRoot), func(r rune) bool { return r == '/' })

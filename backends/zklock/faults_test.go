@@ -46,7 +46,7 @@ func TestNodeWhoseCreationGotNoAnswerIsDeleted(t *testing.T) {
 		eventually.True(t, "the session is up and the bystander is watched", func() bool {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			return b.current.up && bystander.State.(*ticket).watched
+			return b.current.isUp() && bystander.State.(*ticket).watchState == watched
 		})
 		link.DropReplies()
 		p := claim(t, b, lock, 1)
@@ -67,7 +67,7 @@ func TestReleaseWhoseAnswerIsLostIsNoLoss(t *testing.T) {
 	eventually.True(t, "the holder is watched", func() bool {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		return holder.State.(*ticket).watched
+		return holder.State.(*ticket).watchState == watched
 	})
 	link.DropReplies()
 	b.Release(&holder.Ticket, 0)
@@ -128,22 +128,6 @@ func TestExpiredSessionsTicketsAreNeverGranted(t *testing.T) {
 	if nodes := children(t, conn, s.root+"/new"); len(nodes) > 0 {
 		t.Errorf("the old session's request made %v in the new one", nodes)
 	}
-}
-
-func TestHolderOfAnEndedSessionIsToldOnReconnecting(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	b, link := s.openBehindProxy("2s")
-	holder, heir := hold(t, b, "job", 1), wait(t, s.open(), "job", 1)
-	// As if the server's clock ran fast: it ends the session before we give it up.
-	b.mu.Lock()
-	b.current.negotiated = time.Hour
-	b.mu.Unlock()
-	link.Cut()
-	heir.expect("granted")
-	link.Heal()
-	holder.expectError("lost", errExpired)
-	acquire(t, b, "other")
 }
 
 func TestRestartedServerKeepsLocksAndWipedOneIsRejoined(t *testing.T) {
@@ -227,7 +211,7 @@ func TestHoldersAndWaitersLiveThroughTheLeadersDeath(t *testing.T) {
 		eventually.True(t, "the new leader extends the lease", func() bool {
 			heir.backend.mu.Lock()
 			defer heir.backend.mu.Unlock()
-			return heir.backend.current.lease.Start.After(killed)
+			return heir.backend.current.server.Lease().Start.After(killed)
 		})
 		heir.stillWaits()
 		must(t, locks[i].Release())
@@ -245,7 +229,7 @@ func TestSilentServerIsLeftForAnotherWithinTheLease(t *testing.T) {
 	}
 	b := open(t, "zk://"+strings.Join(slices.Collect(maps.Keys(links)), ",")+s.root+"?ttl=6s")
 	lock := acquire(t, b, "job")
-	links[b.current.conn.Server()].BlackHole()
+	links[b.current.server.Conn.Server()].BlackHole()
 	select {
 	case <-lock.Context().Done():
 		t.Fatal(context.Cause(lock.Context()))
@@ -315,7 +299,7 @@ func TestCreateThatArrivesAfterItsCleanUpMakesNoNode(t *testing.T) {
 			links[link.Addr()] = link
 		}
 		b := open(t, "zk://"+strings.Join(slices.Collect(maps.Keys(links)), ",")+"?ttl=6s")
-		bystander, link := hold(t, b, "other "+name, 1), links[b.current.conn.Server()]
+		bystander, link := hold(t, b, "other "+name, 1), links[b.current.server.Conn.Server()]
 		link.Stall()
 		late := claim(t, b, name, 1)
 		late.expect("failed")
@@ -326,7 +310,7 @@ func TestCreateThatArrivesAfterItsCleanUpMakesNoNode(t *testing.T) {
 		link.Heal()
 		// The request is ahead of the old connection's end, so a server that has closed
 		// that connection has dealt with it.
-		session := fmt.Sprintf("sid=%#x,", b.current.conn.SessionID())
+		session := fmt.Sprintf("sid=%#x,", b.current.server.Conn.SessionID())
 		eventually.True(t, "the session has only its new connection", func() bool {
 			connections := 0
 			for _, server := range servers {

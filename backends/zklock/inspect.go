@@ -12,6 +12,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 )
 
 // entry is a ticket as anyone can read it from the server.
@@ -33,7 +34,8 @@ func (b *Backend) Status(ctx context.Context, lock string) (driver.Status, error
 			status.Holders = append(status.Holders, r.holder())
 		}
 		for _, e := range entries {
-			if status.Waiting += int(e.note.Followers); e.holds {
+			status.Waiting += int(e.note.Followers)
+			if e.holds {
 				status.Holders = append(status.Holders, e.holder())
 			} else {
 				status.Waiting++
@@ -62,7 +64,7 @@ func (e entry) holder() driver.Holder {
 		Broken:  e.note.Broken,
 	}
 	if e.ours {
-		h.Token = e.stat.Czxid<<tokenShift + int64(e.note.Offset)
+		h.Token = e.stat.Czxid*tokensPerZxid + int64(e.note.Offset)
 	}
 	return h
 }
@@ -70,14 +72,14 @@ func (e entry) holder() driver.Holder {
 // List implements [driver.Backend].
 func (b *Backend) List(ctx context.Context, prefix string) ([]string, error) {
 	return inspect(ctx, b, func(s *session) ([]string, error) {
-		queued, err := listLocks(s.conn, s.rootPath(), prefix, func(lock string) (bool, error) {
-			children, err := listChildren(s.conn, s.lockPath(lock))
+		queued, err := listLocks(s.server.Conn, s.config.rootPath(), prefix, func(lock string) (bool, error) {
+			children, err := listChildren(s.server.Conn, s.config.lockPath(lock))
 			return slices.ContainsFunc(children, child.isTicket), err
 		})
 		if err != nil {
 			return nil, err
 		}
-		recorded, err := listLocks(s.conn, s.recordRoot(), prefix, func(lock string) (bool, error) {
+		recorded, err := listLocks(s.server.Conn, s.config.recordRoot(), prefix, func(lock string) (bool, error) {
 			records, err := s.readStanding(lock, nil)
 			return len(records) > 0, err
 		})
@@ -92,10 +94,10 @@ func (b *Backend) List(ctx context.Context, prefix string) ([]string, error) {
 func listLocks(conn *zk.Conn, dir, prefix string, inUse func(lock string) (bool, error)) ([]string, error) {
 	names, _, err := conn.Children(dir)
 	if err != nil {
-		return nil, ignore(err, zk.ErrNoNode)
+		return nil, ignoreMissing(err)
 	}
 	locks, errs := make([]string, len(names)), make([]error, len(names))
-	pipeline(len(names), func(i int) {
+	zksession.Pipeline(len(names), func(i int) {
 		lock, err := url.PathUnescape(names[i])
 		if err != nil || escape(lock) != names[i] || !strings.HasPrefix(lock, prefix) {
 			return
@@ -104,7 +106,7 @@ func listLocks(conn *zk.Conn, dir, prefix string, inUse func(lock string) (bool,
 		if used {
 			locks[i] = lock
 		}
-		errs[i] = ignore(err, zk.ErrNoAuth)
+		errs[i] = zksession.Ignore(err, zk.ErrNoAuth)
 	})
 	return slices.DeleteFunc(locks, func(lock string) bool { return lock == "" }), cmp.Or(errs...)
 }
@@ -121,32 +123,35 @@ func (s *session) breakLock(lock string) error {
 	if err != nil {
 		return err
 	}
-	holders := slices.DeleteFunc(entries, func(e entry) bool { return !e.holds })
-	dir := s.recordDir(escape(lock))
-	errs := make([]error, len(holders)+len(records))
-	pipeline(len(errs), func(i int) {
-		var name string
-		if i < len(holders) {
-			name = holders[i].name
-			errs[i] = ignore(holders[i].mark(s.conn, s.lockPath(lock)), zk.ErrNoNode)
-		} else {
-			name = records[i-len(holders)].name
+	conn, dir := s.server.Conn, s.config.recordDir(escape(lock))
+	deleteRecord := func(name string) error { return ignoreMissing(conn.Delete(dir+"/"+name, zksession.AnyVersion)) }
+	var breaks []func() error
+	for _, r := range records {
+		breaks = append(breaks, func() error { return deleteRecord(r.name) })
+	}
+	for _, e := range entries {
+		if e.holds {
+			// The mark goes first, or the owner could write its record again.
+			breaks = append(breaks, func() error {
+				return cmp.Or(ignoreMissing(e.mark(conn, s.config.lockPath(lock))), deleteRecord(e.name))
+			})
 		}
-		if errs[i] == nil {
-			errs[i] = ignore(s.conn.Delete(dir+"/"+name, -1), zk.ErrNoNode)
-		}
-	})
-	if len(errs) > 0 {
-		_ = s.conn.Delete(dir, -1) // if it is in use again, or not ours to delete, a sweep will
+	}
+	errs := make([]error, len(breaks))
+	zksession.Pipeline(len(breaks), func(i int) { errs[i] = breaks[i]() })
+	if len(breaks) > 0 {
+		_ = conn.Delete(dir, zksession.AnyVersion) // if it is in use again, or not ours to delete, a sweep will
 	}
 	return cmp.Or(errs...)
 }
 
+// mark tries again if the owner updates the node meanwhile.
 func (e *entry) mark(conn *zk.Conn, parent string) error {
 	path := parent + "/" + e.name
 	for {
 		var err error
-		switch e.note.Broken = true; {
+		e.note.Broken = true
+		switch {
 		case e.note.Kept:
 			err = conn.Delete(path, e.stat.Version)
 		case e.ours:
@@ -174,7 +179,7 @@ func (e *entry) read(conn *zk.Conn, parent string) error {
 
 // readQueue returns a lock's queue: the records that hold it, and then its tickets.
 func (s *session) readQueue(lock string) ([]record, []entry, error) {
-	entries, err := readEntries(s.conn, s.lockPath(lock))
+	entries, err := readEntries(s.server.Conn, s.config.lockPath(lock))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -191,10 +196,10 @@ func (s *session) readQueue(lock string) ([]record, []entry, error) {
 }
 
 func (s *session) readStanding(lock string, entries []entry) ([]record, error) {
-	records, err := readRecords(s.conn, s.recordDir(escape(lock)))
+	records, err := readRecords(s.server.Conn, s.config.recordDir(escape(lock)))
 	s.mu.Lock()
-	now := s.clock.now()
-	s.unlock()
+	now := s.server.Now()
+	s.mu.Unlock()
 	return standing(records, now, func(name string) bool {
 		return slices.ContainsFunc(entries, func(e entry) bool { return e.name == name })
 	}), err
@@ -207,9 +212,9 @@ func readEntries(conn *zk.Conn, parent string) ([]entry, error) {
 	}
 	children = slices.DeleteFunc(children, func(c child) bool { return !c.isTicket() })
 	entries, errs := make([]entry, len(children)), make([]error, len(children))
-	pipeline(len(children), func(i int) {
+	zksession.Pipeline(len(children), func(i int) {
 		entries[i].child = children[i]
-		errs[i] = ignore(entries[i].read(conn, parent), zk.ErrNoNode)
+		errs[i] = ignoreMissing(entries[i].read(conn, parent))
 	})
 	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.stat == nil })
 	return entries, cmp.Or(errs...)
@@ -220,15 +225,15 @@ func inspect[T any](ctx context.Context, b *Backend, request func(*session) (T, 
 	var zero T
 	b.mu.Lock()
 	s, closed := b.current, b.closed
-	b.unlock()
+	b.mu.Unlock()
 	if closed {
 		return zero, driver.ErrClosed
 	}
-	if err := s.awaitStart(ctx); err != nil {
+	if err := s.server.AwaitStart(ctx); err != nil {
 		return zero, err
 	}
-	return within(ctx, func() (T, error) {
-		if _, err := s.conn.Sync("/"); err != nil {
+	return zksession.Within(ctx, func() (T, error) {
+		if _, err := s.server.Conn.Sync("/"); err != nil {
 			return zero, err
 		}
 		result, err := request(s)

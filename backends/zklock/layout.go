@@ -4,10 +4,14 @@ package zklock
 // gain fields and never change.
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/distlock/distlock/backends/driver"
@@ -35,8 +39,12 @@ const (
 	revokeMark = "__REVOKE__"
 
 	sequenceDigits = 10
-	// A token is its node's czxid, shifted to leave room for spare tokens.
-	tokenShift = 12
+	// pathOverhead is what a path takes in a transaction beside its own bytes.
+	pathOverhead = 4
+
+	// A token is its node's czxid times tokensPerZxid, which leaves room for spare tokens.
+	tokensPerZxid = 4096
+	maxZxid       = math.MaxInt64 / tokensPerZxid
 )
 
 // escape turns a lock's name into one part of a path. It changes only what it
@@ -49,7 +57,7 @@ func escape(name string) string {
 	out.Grow(len(name))
 	for name != "" {
 		r, size := utf8.DecodeRuneInString(name) // U+FFFD for a stray byte
-		if r == '/' || r == '%' || r < 0x20 || 0x7f <= r && r <= 0x9f || 0xd800 <= r && r <= 0xf8ff || r >= 0xfff0 {
+		if r == '/' || r == '%' || isForbidden(r) {
 			for _, b := range []byte(name[:size]) {
 				fmt.Fprintf(&out, "%%%02X", b)
 			}
@@ -59,6 +67,13 @@ func escape(name string) string {
 		name = name[size:]
 	}
 	return out.String()
+}
+
+// isForbidden reports whether the server refuses r in a path. It checks UTF-16, in
+// which all from U+10000 on, such as emoji, are surrogates.
+func isForbidden(r rune) bool {
+	const firstSurrogate, lastPrivateUse, firstSpecial = 0xd800, 0xf8ff, 0xfff0
+	return unicode.IsControl(r) || firstSurrogate <= r && r <= lastPrivateUse || r >= firstSpecial
 }
 
 // nodePrefix returns a ticket's name, less the sequence number that the server adds.
@@ -115,6 +130,29 @@ func parseChild(name string) child {
 }
 
 func (c child) isTicket() bool { return c.kind == mutexChild || c.kind == readWriteChild }
+
+// isSemaphoreChild reports whether one of Curator's semaphores made a child.
+func isSemaphoreChild(name string) bool {
+	return name == "leases" || name == "locks" || strings.Contains(name, "lease-")
+}
+
+// parseChildren returns children in the order of their queue. Those whose place is
+// unknown come first, so that nobody enters beside them.
+func parseChildren(names []string) []child {
+	children := make([]child, len(names))
+	for i, name := range names {
+		children[i] = parseChild(name)
+	}
+	slices.SortFunc(children, func(a, b child) int { return cmp.Compare(a.rank(), b.rank()) })
+	return children
+}
+
+func (c child) rank() int32 {
+	if !c.isTicket() {
+		return -1
+	}
+	return c.sequence
+}
 
 // parseLimit takes a mode that it does not know for exclusive, which is safe.
 func parseLimit(mode string) int32 {

@@ -96,7 +96,7 @@ func TestURLsAsPeopleTypeThem(t *testing.T) {
 		"zk://h/?ROOT=apps/my": "/apps/my",
 	} {
 		c, err := newConfig(text, nil)
-		if err != nil || c.root != root || !slices.Equal(c.hosts, []string{"h:2181"}) || c.ttl != 10*time.Second {
+		if err != nil || c.root != root || !slices.Equal(c.server.Hosts, []string{"h:2181"}) || c.server.Timeout != 10*time.Second {
 			t.Errorf("%q gives %+v, %v; want the root %q", text, c, err, root)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -79,7 +80,7 @@ func open(t testing.TB, url string, opts ...Option) *Backend {
 // client returns a plain ZooKeeper client: an operator, or another program.
 func (s site) client() *zk.Conn {
 	s.t.Helper()
-	conn, _, err := zk.Connect([]string{s.server.PlainAddr()}, patience, zk.WithLogger(new(link)))
+	conn, _, err := zk.Connect([]string{s.server.PlainAddr()}, patience, zk.WithLogger(slog.NewLogLogger(slog.DiscardHandler, 0)))
 	must(s.t, err)
 	s.t.Cleanup(conn.Close)
 	return conn
@@ -100,7 +101,7 @@ func (s site) makeNodes(conn *zk.Conn, paths ...string) {
 	s.t.Helper()
 	for _, path := range paths {
 		_, err := conn.Create(path, nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll))
-		must(s.t, ignore(err, zk.ErrNodeExists))
+		must(s.t, zksession.Ignore(err, zk.ErrNodeExists))
 	}
 }
 
@@ -225,7 +226,7 @@ func (p *probe) release() {
 func (p *probe) path() string {
 	p.backend.mu.Lock()
 	defer p.backend.mu.Unlock()
-	return p.State.(*ticket).path
+	return p.State.(*ticket).node.path
 }
 
 // entries counts what the Backend remembers.
@@ -233,7 +234,7 @@ func (b *Backend) entries() (n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for s := range b.sessions {
-		n += s.tickets.Len() + len(s.queues) + len(s.watches) + s.load
+		n += s.tickets.Len() + len(s.queues) + len(s.watches) + s.pathBytes
 	}
 	return n
 }
@@ -241,5 +242,5 @@ func (b *Backend) entries() (n int) {
 func (b *Backend) isUp() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.current.up
+	return b.current.isUp()
 }

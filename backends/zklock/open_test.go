@@ -14,6 +14,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/storeurl"
 	"github.com/distlock/distlock/internal/testserver"
@@ -136,7 +137,7 @@ func TestOpenOnASilentServerEnds(t *testing.T) {
 	if _, err := Open(ctx, link.Route(s.url("ttl=1h")), nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("with a deadline, got %v", err)
 	}
-	if err := openError(t, link.Route(s.url("ttl=1s"))); !errors.Is(err, errSilent) {
+	if err := openError(t, link.Route(s.url("ttl=1s"))); !errors.Is(err, zksession.ErrSilent) {
 		t.Errorf("with no deadline, got %v", err)
 	}
 }

@@ -1,14 +1,6 @@
 package zklock
 
-import (
-	"cmp"
-	"fmt"
-	"slices"
-	"strings"
-	"time"
-
-	"github.com/distlock/distlock/backends/driver"
-)
+import "time"
 
 // queue is all that one session has on one lock.
 //
@@ -16,41 +8,43 @@ import (
 // So its requests reach the server in order, a listing reflects all its writes,
 // and a Release that comes during a Claim simply waits for the answer.
 type queue struct {
-	*session
-	path string // of the parent
-	line line
+	session *session
+	path    string // of the parent
+	listing listing
+	backlog *backlog // nil while there is nothing to do, which is most of a long hold
+	blocked *ticket  // the head, if its blockers are known to exist and are watched
+	tickets int32
 
-	*backlog         // nil while there is nothing to do, which is most of a long hold
-	blocked  *ticket // the head, if its blockers are known to exist and are watched
+	// pass counts the calls of settle. What was seen in the present pass is as new as
+	// anything that the queue knows.
+	pass     uint32
+	listedIn uint32 // the pass of the last listing
 
-	tickets      int32
-	epoch        uint32 // counts calls of settle
-	listedAt     uint32 // the epoch of the last listing
-	parent       parentState
-	records      recordsState
-	hasRecordDir bool // a guess
+	crowd crowd
 
-	calm    census // when the lock was last seen to have only readers
-	crowded bool   // so readers are counted
-
-	busy, stalled bool
-	wroteLast     bool
-	stale         bool // another session's node has gone, so probably more have
-	exhausted     bool // the parent's counter has run out
-
-	used, lingering, sweeping bool
+	step, lastStep step
+	parent         parentState
+	idleness       idleness
+	records        recordsState
+	othersLeft     bool // another session's node has gone, so probably more have
+	sequenceSpent  bool // the parent has run out of sequence numbers
+	hasRecordDir   bool // a guess: a wrong one costs a failed request
 }
 
 // backlog is the tickets that need something of a queue's next steps.
 type backlog struct {
 	writes  []*ticket // whose nodes are to be created, changed or deleted
-	toWatch []*ticket // whose own nodes are to be watched
+	watches []*ticket // whose own nodes are to be watched
 	pings   []*ticket // claimed again, and to be answered after a round trip
 	asking  []*ticket // owed a Waiting
 	unsure  []*ticket // to be looked for in a listing
 }
 
-// todo returns the backlog. Within settle and during a step, there always is one.
+func (b *backlog) isEmpty() bool {
+	return len(b.writes)+len(b.watches)+len(b.pings)+len(b.asking)+len(b.unsure) == 0
+}
+
+// todo returns the backlog, which it makes if need be.
 func (q *queue) todo() *backlog {
 	if q.backlog == nil {
 		q.backlog = new(backlog)
@@ -58,20 +52,33 @@ func (q *queue) todo() *backlog {
 	return q.backlog
 }
 
-func (q *queue) shedBacklog() {
-	if !q.busy && len(q.writes)+len(q.toWatch)+len(q.pings)+len(q.asking)+len(q.unsure) == 0 {
-		q.backlog = nil
-	}
-}
-
-// parentState is a guess. A wrong one costs a failed request.
-type parentState uint8
+// step is what a queue is waiting for.
+//
+//	from              to       when                              in
+//	noStep            writing  nextStep says so                  startWrite
+//	noStep            reading  nextStep says so                  startRead
+//	writing, reading  noStep   the answer has been taken in      endStep
+//	writing, reading  stalled  it failed, and is to be repeated  stall
+//	stalled           noStep   a moment has passed               doChores
+type step uint8
 
 const (
-	parentAbsent parentState = iota
-	parentPresent
-	parentOurs // made by distlock, and not seen in use by others
+	noStep step = iota
+	writing
+	reading
+	stalled
 )
+
+// nextStep takes writes and reads in turn, so that neither can starve the other.
+func nextStep(last step, wantsWrite, wantsRead bool) step {
+	switch {
+	case wantsWrite && (last != writing || !wantsRead):
+		return writing
+	case wantsRead:
+		return reading
+	}
+	return noStep
+}
 
 func (s *session) queueAt(path string) *queue {
 	q := s.queues[path]
@@ -83,17 +90,17 @@ func (s *session) queueAt(path string) *queue {
 }
 
 // name returns the lock's name, escaped.
-func (q *queue) name() string { return q.path[len(q.root)+1:] }
+func (q *queue) name() string { return q.path[len(q.session.config.root)+1:] }
 
 // settle follows any change: it grants what it can, and starts the next step.
 func (q *queue) settle() {
-	defer func() { q.epoch++ }()
-	if !q.up || q.queues[q.path] != q {
+	defer func() { q.pass++ }()
+	dropped := q.session.queues[q.path] != q
+	if dropped || !q.session.isUp() {
 		return
 	}
-	q.todo()
 	head := q.grantAll()
-	if q.busy || q.stalled {
+	if q.step != noStep {
 		return
 	}
 	if q.tickets == 0 {
@@ -101,33 +108,36 @@ func (q *queue) settle() {
 		return
 	}
 	r := q.planRead(head)
-	if head == nil || head == q.blocked || q.justListed() && !q.line.admits(head) {
+	if q.knowsWhoWaits(head) {
 		q.answerWaiting()
 	}
-	if len(q.writes) > 0 && (!q.wroteLast || !r.needed() && len(q.toWatch) == 0) {
+	todo := q.todo()
+	switch nextStep(q.lastStep, len(todo.writes) > 0, r.isNeeded() || len(todo.watches) > 0) {
+	case writing:
 		q.startWrite()
-	} else {
+	case reading:
 		q.startRead(r)
+	default:
 	}
 }
 
-// grantAll returns the head that is left. A ticket is granted only if its node is
-// known to exist, as its successor would otherwise take the same turn.
+// grantAll grants tickets from the front, and returns the head that is left, or nil.
+// If that only lacks a request, it has the request made.
 func (q *queue) grantAll() *ticket {
 	for {
-		head := q.line.head()
-		if head == nil || !head.placed || !q.line.admits(head) {
+		head := q.listing.head()
+		if head == nil || !head.placed || !q.listing.admits(head) {
 			return head
 		}
-		if !q.knowsRecords() {
+		q.ruleOutRecords()
+		switch {
+		case q.records != recordsKnown:
 			head.watch() // so that it can be granted as soon as they are read
 			return head
-		}
-		if head.MinHold > 0 && !head.recordNeeds(recordStored) {
+		case head.request.MinHold > 0 && !head.recordNeeds(recordStored):
 			head.storeRecord(time.Time{})
 			return head
-		}
-		if !head.watched && head.seenAt != q.epoch {
+		case !head.isKnownToExist(): // if it is gone, its successor takes this same turn
 			head.watch()
 			return head
 		}
@@ -135,101 +145,87 @@ func (q *queue) grantAll() *ticket {
 	}
 }
 
-func (q *queue) justListed() bool { return q.listedAt == q.epoch }
+func (q *queue) wasJustListed() bool { return q.listedIn == q.pass }
+
+// knowsWhoWaits reports whether the tickets that are not granted really have to wait.
+// A single attempt gives up at Waiting, so an old listing is not enough to say that.
+func (q *queue) knowsWhoWaits(head *ticket) bool {
+	return head == nil || head == q.blocked || q.wasJustListed() && !q.listing.admits(head)
+}
 
 func (q *queue) answerWaiting() {
-	for _, t := range q.asking {
-		if t.isWaiting() {
-			q.later(t.Listener.Waiting)
-			if !t.Try {
-				t.watch()
-			}
+	todo := q.todo()
+	for _, t := range todo.asking {
+		if !t.isWaiting() {
+			continue
+		}
+		q.session.mu.later(t.request.Listener.Waiting)
+		if !t.request.Try {
+			t.watch()
 		}
 	}
-	q.asking = nil
+	todo.asking = nil
 }
 
 func (q *queue) startWrite() {
-	q.busy, q.wroteLast = true, true
-	q.writer.Add(q)
+	q.step, q.lastStep = writing, writing
+	q.session.writer.Add(q)
 }
 
 // stall pauses the queue after a fault.
 func (q *queue) stall() {
-	if !q.stalled {
-		q.stalled = true
-		q.chores.stalled.add(q)
-	}
+	q.step = stalled
+	q.session.chores.stalled.add(q)
 }
 
-func (q *queue) unlink(n *node) {
-	if n.place.Linked() {
-		if n.ahead {
-			q.blocked = nil
-		}
-		q.line.remove(n)
-		q.records = recordsUnknown
+func (q *queue) endStep() {
+	if q.step != stalled {
+		q.step = noStep
 	}
+	q.settle()
+}
+
+func (q *queue) watchFired(n *node, deleted bool) {
+	switch {
+	case deleted:
+		q.nodeGone(n)
+	case n.ticket != nil:
+		n.ticket.watchAgain()
+	default: // a blocker has changed, and has to be watched again
+		q.blocked = nil
+	}
+	q.settle()
 }
 
 // nodeGone notes that the server does not have n.
 func (q *queue) nodeGone(n *node) {
 	switch {
 	case n.ticket == nil:
-		q.stale = q.stale || n.place.Linked()
-		q.unlink(n)
-	case n.ticket.leaving: // the answer to its deletion says who was first
-		q.unlink(n)
+		q.othersLeft = q.othersLeft || n.isListed()
+		q.unlist(n)
+	case n.ticket.intent == leaving: // the answer to our deletion will say whether it was ours
+		q.unlist(n)
 	default:
 		n.ticket.vanish(errDeleted)
 	}
 }
 
-func (s *session) watchFired(path string, deleted bool) {
-	s.mu.Lock()
-	defer s.unlock()
-	n := s.watches[path]
-	if n == nil || s.ended != nil {
+func (q *queue) unlist(n *node) {
+	if !n.isListed() {
 		return
 	}
-	delete(s.watches, path)
-	q := n.queue
-	switch {
-	case deleted:
-		q.nodeGone(n)
-	case n.ticket != nil:
-		n.ticket.watched = false
-		n.ticket.watch()
-	default:
+	if n.ahead {
 		q.blocked = nil
 	}
-	q.settle()
+	q.listing.remove(n)
+	q.records = recordsUnknown
 }
 
-// parseChildren returns a listing in the order of its queue.
-func parseChildren(names []string) []child {
-	children := make([]child, len(names))
-	for i, name := range names {
-		children[i] = parseChild(name)
-	}
-	slices.SortFunc(children, func(a, b child) int { return cmp.Compare(a.rank(), b.rank()) })
-	return children
-}
-
-// rank puts a child whose place is unknown ahead of all.
-func (c child) rank() int32 {
-	if !c.isTicket() {
-		return -1
-	}
-	return c.sequence
-}
-
-// relist replaces the line with a listing. A child of another recipe ends the
-// tickets that wait behind it.
+// relist replaces the listing. A child of another recipe ends the tickets behind it.
 func (q *queue) relist(children []child) {
 	q.forgetRecords()
-	own := q.line.empty()
-	q.blocked, q.stale, q.listedAt = nil, false, q.epoch
+	own := q.listing.clear()
+	q.blocked, q.othersLeft, q.listedIn = nil, false, q.pass
 	var obstacle error
 	for _, c := range children {
 		path := q.path + "/" + c.name
@@ -237,66 +233,19 @@ func (q *queue) relist(children []child) {
 		switch {
 		case t != nil:
 			delete(own, path)
-			t.placed, t.seenAt = true, q.epoch
-			if q.line.push(&t.node); obstacle != nil && t.isWaiting() {
+			t.placed, t.seenIn = true, q.pass
+			q.listing.push(&t.node)
+			if obstacle != nil && t.isWaiting() {
 				t.fail(obstacle)
 			}
 		case c.kind == mutexChild:
-			q.line.push(&node{path: path, queue: q, sequence: c.sequence, limit: c.limit})
+			q.listing.push(&node{path: path, queue: q, sequence: c.sequence, limit: c.limit})
 			q.parent = parentPresent
 		case obstacle == nil:
-			obstacle = q.obstacle(c)
+			obstacle = foreignChildError(q.path, c)
 		}
 	}
 	for _, t := range own {
 		q.nodeGone(&t.node)
-	}
-}
-
-func (q *queue) obstacle(c child) error {
-	switch {
-	case c.kind == overflowChild:
-		return errOverflow
-	case c.kind == readWriteChild:
-		// It may be waiting for our node, so to wait for it could be a deadlock.
-		return fmt.Errorf("%w: %q is in use by Curator's InterProcessReadWriteLock, and only InterProcessMutex can share a path", driver.ErrRefused, q.path)
-	case c.name == "leases" || c.name == "locks" || strings.Contains(c.name, "lease-"):
-		return fmt.Errorf("%w: %q is in use by a Curator semaphore, and only InterProcessMutex can share a path", driver.ErrRefused, q.path)
-	}
-	return fmt.Errorf("%w: %q has the child %q, which is not a lock's node", driver.ErrRefused, q.path, c.name)
-}
-
-// rest is settle for a queue with no tickets. It keeps the parent for a moment,
-// since the next caller would have to make it again, and then deletes it: the
-// server reaps containers too, but by default only 10,000 a minute.
-func (q *queue) rest() {
-	q.forgetRecords()
-	q.line.empty()
-	*q.backlog, q.blocked = backlog{}, nil
-	q.sweeping = q.sweeping || q.draining || q.exhausted
-	switch {
-	case q.parent == parentAbsent:
-		q.drop()
-	case !q.sweeping:
-		if !q.lingering {
-			q.lingering, q.used = true, false
-			q.idle.add(q)
-		}
-	case q.parent == parentOurs:
-		q.startWrite()
-	default:
-		q.startRead(read{parent: true})
-	}
-}
-
-func (q *queue) checkIdle() {
-	q.lingering = false
-	q.sweeping = q.tickets == 0 && !q.used
-	q.settle()
-}
-
-func (q *queue) drop() {
-	if delete(q.queues, q.path); q.draining && len(q.queues) == 0 {
-		q.end(driver.ErrClosed)
 	}
 }

@@ -311,7 +311,7 @@ func TestTokensRiseThoughParentAndRootAreDeleted(t *testing.T) {
 		}
 		last = g.Token + int64(g.SpareTokens)
 		p.release()
-		must(t, ignore(conn.Delete(s.root+"/job", -1), zk.ErrNoNode))
+		must(t, ignoreMissing(conn.Delete(s.root+"/job", -1)))
 		must(t, conn.Delete(s.root, -1))
 	}
 }

@@ -2,12 +2,13 @@ package zklock
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 )
 
 const (
@@ -19,18 +20,18 @@ const (
 
 // read is a step that looks at the server for one queue.
 type read struct {
-	queue   *queue
-	sync    bool // first catch up with the leader
-	list    bool
-	parent  bool // see whether the parent is ours and empty
-	records bool
-	looks   []look
-	pings   []*ticket
+	queue        *queue
+	wantsSync    bool // to catch up with the leader first
+	wantsListing bool
+	wantsRecords bool
+	wantsParent  bool // to see whether an idle queue may delete it
+	looks        []look
+	pings        []*ticket
 
-	err       error // of the sync, the listing or the parent
-	children  []child
-	found     []record
-	sweepable bool
+	err           error // of any request but the looks
+	children      []child
+	records       []record
+	parentIsSpare bool // it is distlock's, and empty
 }
 
 // look is a request about one node.
@@ -43,112 +44,137 @@ type look struct {
 	version int32
 }
 
-func (r *read) needed() bool { return r.sync || r.list || r.parent || r.records || len(r.looks) > 0 }
+func (r *read) isNeeded() bool {
+	return r.wantsSync || r.wantsListing || r.wantsRecords || r.wantsParent || len(r.looks) > 0
+}
 
-// planRead returns what the head needs in order to be granted or woken.
+// planRead returns what the head needs in order to be granted or woken. If it needs
+// nothing more to be woken, it becomes q.blocked.
 func (q *queue) planRead(head *ticket) read {
-	r := read{sync: len(q.pings)+len(q.unsure) > 0, list: len(q.unsure) > 0 || head != nil && !head.placed}
-	if r.list || head == nil || head == q.blocked {
-		return r
-	}
-	if q.line.admits(head) {
-		r.records = q.records != recordsKnown
-		return r
-	}
-	unwatched := slices.DeleteFunc(q.line.blockers(head), q.isWatched)
-	if len(unwatched) == 0 || head.Try && q.justListed() {
-		q.blocked = head
-		return r
-	}
-	if q.stale {
-		// Nodes mostly go from the front, so find all that have gone in one step.
-		unwatched = slices.DeleteFunc(slices.Collect(q.line.ahead.All()), q.isWatched)
-		if r.list = len(unwatched)*namesPerRequest > q.line.len(); r.list {
-			return r
-		}
-	}
-	for _, n := range unwatched {
-		r.looks = append(r.looks, look{node: n, watch: !q.stale})
+	todo := q.todo()
+	r := read{wantsSync: len(todo.pings)+len(todo.unsure) > 0}
+	switch {
+	case len(todo.unsure) > 0, head != nil && !head.placed:
+		r.wantsListing = true
+	case head == nil || head == q.blocked:
+	case q.listing.admits(head):
+		r.wantsRecords = q.records != recordsKnown
+	default:
+		q.planBlockers(head, &r)
 	}
 	return r
 }
 
-// isWatched reports whether we would hear of n's deletion. It points a watch that
-// was set for an earlier listing at n.
-func (q *queue) isWatched(n *node) bool {
-	if n.ticket != nil {
-		return true
+func (q *queue) planBlockers(head *ticket, r *read) {
+	nodes := q.withoutWatched(q.listing.blockers(head))
+	// A single attempt is about to give up, and a watch could not be taken back.
+	if len(nodes) == 0 || head.request.Try && q.wasJustListed() {
+		q.blocked = head
+		return
 	}
-	if q.watches[n.path] == nil {
-		return false
+	if q.othersLeft {
+		// Nodes mostly go from the front, so find all that have gone in one step.
+		nodes = q.withoutWatched(slices.Collect(q.listing.ahead.All()))
+		if len(nodes)*namesPerRequest > q.listing.len() {
+			r.wantsListing = true
+			return
+		}
 	}
-	q.watches[n.path] = n
-	return true
+	for _, n := range nodes {
+		r.looks = append(r.looks, look{node: n, watch: !q.othersLeft})
+	}
 }
 
-func (q *queue) startRead(r read) {
-	if len(r.looks) > 0 {
-		q.stale = false
+// withoutWatched leaves out our own nodes and those whose deletion we would hear of.
+// A watch that was set for an earlier listing is pointed at the present node.
+func (q *queue) withoutWatched(nodes []*node) []*node {
+	watches, left := q.session.watches, nodes[:0]
+	for _, n := range nodes {
+		switch {
+		case n.ticket != nil:
+		case watches[n.path] != nil:
+			watches[n.path] = n
+		default:
+			left = append(left, n)
+		}
 	}
-	for _, t := range take(&q.toWatch, maxWatchesPerRead) {
-		if t.toWatch = false; t.stage != gone && !t.leaving && !t.watched {
+	return left
+}
+
+func (q *queue) startRead(plan read) {
+	todo := q.todo()
+	if len(plan.looks) > 0 {
+		q.othersLeft = false
+	}
+	plan.addOwnWatches(take(&todo.watches, maxWatchesPerRead))
+	if !plan.isNeeded() { // those tickets have left since they asked
+		q.settle()
+		return
+	}
+	for _, l := range plan.looks {
+		if l.watch {
+			q.session.watches[l.node.path] = l.node // the event may come before the answer does
+		}
+	}
+	if plan.wantsRecords {
+		q.records = recordsRequested
+	}
+	r := plan // copied, so that only a read that is sent is allocated
+	r.queue, r.pings = q, todo.pings
+	todo.pings = nil
+	q.step, q.lastStep = reading, reading
+	q.session.reader.Add(&r)
+}
+
+func (r *read) addOwnWatches(tickets []*ticket) {
+	for _, t := range tickets {
+		if t.watchState != watchQueued {
+			continue
+		}
+		t.watchState = unwatched
+		if t.stage != gone && t.intent != leaving {
 			r.looks = append(r.looks, look{node: &t.node, watch: true})
 		}
-	}
-	for _, l := range r.looks {
-		if l.watch {
-			q.watches[l.node.path] = l.node // the event may come before the answer does
-		}
-	}
-	switch {
-	case r.needed():
-		if r.records {
-			q.records = recordsRequested
-		}
-		step := r
-		step.queue, step.pings, q.pings = q, q.pings, nil
-		q.busy, q.wroteLast = true, false
-		q.reader.Add(&step)
-	case len(q.toWatch)+len(q.writes) > 0:
-		q.settle()
 	}
 }
 
 func (s *session) sendReads(reads []*read) {
-	pipeline(len(reads), func(i int) {
+	zksession.Pipeline(len(reads), func(i int) {
 		r := reads[i]
-		r.send(s.conn)
+		r.send(s.server.Conn)
 		s.mu.Lock()
-		defer s.unlock()
-		if s.ended == nil {
+		defer s.mu.Unlock()
+		if !s.hasEnded() {
 			r.apply()
 		}
 	})
 }
 
 func (r *read) send(conn *zk.Conn) {
-	pipeline(1+len(r.looks), func(i int) {
+	zksession.Pipeline(1+len(r.looks), func(i int) {
 		if i == 0 {
-			r.err = r.askParent(conn)
+			r.err = r.askAboutLock(conn)
 		} else {
 			r.looks[i-1].send(conn)
 		}
 	})
 }
 
-func (r *read) askParent(conn *zk.Conn) (err error) {
-	if r.sync {
-		_, err = conn.Sync(r.queue.path)
+func (r *read) askAboutLock(conn *zk.Conn) (err error) {
+	q := r.queue
+	if r.wantsSync {
+		if _, err = conn.Sync(q.path); err != nil {
+			return err
+		}
 	}
-	if r.list && err == nil {
-		r.children, err = listChildren(conn, r.queue.path)
-	}
-	if r.records && err == nil {
-		r.found, err = readRecords(conn, r.queue.recordDir(r.queue.name()))
-	}
-	if r.parent {
-		data, stat, err := conn.Get(r.queue.path)
-		r.sweepable = err == nil && stat.NumChildren == 0 && string(data) == parentMark
+	switch {
+	case r.wantsListing:
+		r.children, err = listChildren(conn, q.path)
+	case r.wantsRecords:
+		r.records, err = readRecords(conn, q.recordDir())
+	case r.wantsParent: // after a fault, the parent is left to the server's reaper
+		data, stat, err := conn.Get(q.path)
+		r.parentIsSpare = err == nil && stat.NumChildren == 0 && string(data) == parentMark
 	}
 	return err
 }
@@ -156,10 +182,7 @@ func (r *read) askParent(conn *zk.Conn) (err error) {
 // listChildren takes a missing parent for an empty one.
 func listChildren(conn *zk.Conn, path string) ([]child, error) {
 	names, _, err := conn.Children(path)
-	if errors.Is(err, zk.ErrNoNode) {
-		return nil, nil
-	}
-	return parseChildren(names), err
+	return parseChildren(names), ignoreMissing(err)
 }
 
 // send uses Get, since a watch set by Exists on a missing node would never fire.
@@ -169,7 +192,8 @@ func (l *look) send(conn *zk.Conn) {
 		return
 	}
 	data, stat, _, err := conn.GetW(l.node.path)
-	if l.err = err; err == nil && l.node.ticket != nil {
+	l.err = err
+	if err == nil && l.node.ticket != nil {
 		n, _ := parseNote(data)
 		l.broken, l.version = n.Broken, stat.Version
 	}
@@ -177,42 +201,45 @@ func (l *look) send(conn *zk.Conn) {
 
 func (r *read) apply() {
 	q := r.queue
-	q.busy = false
 	fault := r.err
 	for _, l := range r.looks {
 		fault = cmp.Or(fault, l.apply(q))
 	}
 	switch {
 	case r.err != nil:
-	case r.list:
+	case r.wantsListing:
 		q.findUnsure(r.children)
 		q.relist(r.children)
-	case r.records && q.records == recordsRequested:
-		q.takeRecords(r.found)
-	case r.sweepable:
+	case r.wantsRecords && q.records == recordsRequested:
+		q.takeRecords(r.records)
+	case r.parentIsSpare:
 		q.parent = parentOurs
-	case r.parent && q.tickets == 0:
+	case r.wantsParent && q.tickets == 0:
 		q.drop()
 	}
+	todo := q.todo()
 	if fault == nil {
-		q.asking = append(q.asking, r.pings...)
+		todo.asking = append(todo.asking, r.pings...)
 	} else {
-		q.pings = append(q.pings, r.pings...)
+		todo.pings = append(todo.pings, r.pings...)
 		q.readFailed(fault)
 	}
-	q.settle()
-	q.shedBacklog()
+	q.endStep()
+	if q.step == noStep && todo.isEmpty() {
+		q.backlog = nil
+	}
 }
 
+// apply returns the look's error, unless that only says that the node has gone.
 func (l *look) apply(q *queue) error {
-	n, t := l.node, l.node.ticket
+	n, t, watches := l.node, l.node.ticket, q.session.watches
 	if l.watch && l.err != nil {
-		delete(q.watches, n.path)
+		delete(watches, n.path)
 	}
 	switch {
-	case errors.Is(l.err, zk.ErrNoNode) && !l.watch:
-		q.unlink(n)
-	case errors.Is(l.err, zk.ErrNoNode):
+	case isMissing(l.err) && !l.watch: // this read was the search for others that left
+		q.unlist(n)
+	case isMissing(l.err):
 		q.nodeGone(n)
 	case l.err != nil:
 		if t != nil {
@@ -220,7 +247,10 @@ func (l *look) apply(q *queue) error {
 		}
 		return l.err
 	case t != nil && t.stage != gone:
-		t.version, t.watched = l.version, q.watches[n.path] != nil
+		t.version = l.version
+		if watches[n.path] != nil {
+			t.watchState = watched
+		}
 		if l.broken {
 			t.markBroken()
 		}
@@ -234,37 +264,28 @@ func (q *queue) readFailed(err error) {
 		return
 	}
 	err = explain(fmt.Errorf("reading under %q: %w", q.path, err))
-	for head := q.line.head(); head != nil; head = q.line.head() {
+	for head := q.listing.head(); head != nil; head = q.listing.head() {
 		head.fail(err)
 	}
-	for _, t := range q.unsure {
+	for _, t := range q.todo().unsure {
 		t.answerRelease(err)
 	}
 }
 
-// findUnsure settles the tickets whose creation got no answer. The listing came
-// after a sync, and the server refuses what is left of an earlier connection.
+// findUnsure decides the tickets whose creation got no answer. A node that is not
+// listed can no longer appear: the listing came after a sync, and the server refuses
+// what is left of an earlier connection.
 func (q *queue) findUnsure(children []child) {
-	for _, t := range q.unsure {
-		prefix := t.path[len(q.path)+1:]
+	todo := q.todo()
+	for _, t := range todo.unsure {
+		prefix := t.node.path[len(q.path)+1:]
 		i := slices.IndexFunc(children, func(c child) bool { return strings.HasPrefix(c.name, prefix) })
 		if i < 0 {
 			t.forget()
 			continue
 		}
-		t.path, t.stage = q.path+"/"+children[i].name, waiting
+		t.node.path, t.stage = q.path+"/"+children[i].name, waiting
 		t.write()
 	}
-	q.unsure = nil
-}
-
-// take removes up to n items from the front of *items.
-func take[T any](items *[]T, n int) []T {
-	all := *items
-	if len(all) <= n {
-		*items = nil
-		return all
-	}
-	*items = all[n:]
-	return all[:n:n]
+	todo.unsure = nil
 }

@@ -130,7 +130,7 @@ func TestAnyBackendSweepsExpiredRecordsAndNoOthers(t *testing.T) {
 	must(t, a.Close())
 	b := s.open()
 	b.mu.Lock()
-	b.current.clock.set(time.Now().Add(2 * time.Hour).UnixMilli()) // as if our own clock were ahead
+	b.current.server.SetClock(time.Now().Add(2 * time.Hour).UnixMilli()) // as if our own clock were ahead
 	b.mu.Unlock()
 	eventually.True(t, "the expired record goes", func() bool { return len(children(t, conn, s.root+"/%records")) == 1 })
 	if locks, err := b.List(t.Context(), ""); err != nil || !slices.Equal(locks, []string{"long"}) {

@@ -1,56 +1,67 @@
 package zklock
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"path"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 )
+
+// makeMissing makes the lasting node, if any, for lack of which a change failed.
+func (s *session) makeMissing(failed change) error {
+	switch failed {
+	case createParent:
+		return s.makePath(s.config.rootPath(), s.config.acl)
+	case createRecordDir:
+		// It gets the root's ACL too, so that whoever can take locks can keep them.
+		acl, _, err := s.server.Conn.GetACL(s.config.rootPath())
+		if err != nil {
+			return err
+		}
+		return s.makePath(s.config.recordRoot(), append(acl, s.config.acl...))
+	default:
+		return nil
+	}
+}
 
 // makePath creates a persistent node and what is missing above it. It works
 // upwards, so that it needs no right on any node above the first that exists.
 func (s *session) makePath(node string, acl []zk.ACL) error {
-	_, err := s.conn.Create(node, nil, zk.FlagPersistent, acl)
-	if errors.Is(err, zk.ErrNoNode) {
-		if err = s.makePath(path.Dir(node), s.acl); err == nil {
-			_, err = s.conn.Create(node, nil, zk.FlagPersistent, acl)
-		}
+	create := func() error {
+		_, err := s.server.Conn.Create(node, nil, zk.FlagPersistent, acl)
+		return zksession.Ignore(err, zk.ErrNodeExists)
 	}
-	return ignore(err, zk.ErrNodeExists)
+	if err := create(); !isMissing(err) {
+		return err
+	}
+	if err := s.makePath(path.Dir(node), s.config.acl); err != nil {
+		return err
+	}
+	return create()
 }
 
 // probePath returns a path under the root that no node has.
 func (s *session) probePath() string {
-	return fmt.Sprintf("%s/%%probe-%016x", s.root, rand.Uint64())
+	return fmt.Sprintf("%s/%%probe-%016x", s.config.root, rand.Uint64())
 }
 
 // checkRights finds out whether we may make and delete nodes under the root, or
 // else make the root. The server accepts any digest password, so only this shows
 // a wrong one.
 func (s *session) checkRights() error {
-	node := s.probePath()
-	err := s.rehearse(
-		&zk.CreateRequest{Path: node, Acl: s.acl, Flags: zk.FlagEphemeral},
-		&zk.DeleteRequest{Path: node, Version: -1})
-	for errors.Is(err, zk.ErrNoNode) {
+	node, acl := s.probePath(), s.config.acl
+	err := s.server.Rehearse(
+		&zk.CreateRequest{Path: node, Acl: acl, Flags: zk.FlagEphemeral},
+		&zk.DeleteRequest{Path: node, Version: zksession.AnyVersion})
+	for isMissing(err) {
 		node = path.Dir(node)
-		err = ignore(s.rehearse(&zk.CreateRequest{Path: node, Acl: s.acl}), zk.ErrNodeExists)
+		err = zksession.Ignore(s.server.Rehearse(&zk.CreateRequest{Path: node, Acl: acl}), zk.ErrNodeExists)
 	}
 	if err != nil {
 		return explain(fmt.Errorf("creating a node under %q: %w", path.Dir(node), err))
 	}
 	return nil
-}
-
-// rehearse returns the error that requests would get, and changes nothing: it
-// ends their Multi with a check that cannot pass.
-func (s *session) rehearse(requests ...any) error {
-	results, err := s.conn.Multi(append(requests, &zk.CheckVersionRequest{Path: "/", Version: math.MaxInt32})...)
-	if firstRejected(results) == len(requests) {
-		return nil
-	}
-	return err
 }

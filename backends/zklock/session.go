@@ -1,224 +1,195 @@
 package zklock
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"fmt"
+	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 	"github.com/distlock/distlock/internal/batch"
 	"github.com/distlock/distlock/internal/list"
 	"github.com/distlock/distlock/internal/wake"
 )
 
 const (
-	// startRounds is how many times Open tries each host.
-	startRounds = 3
-	// minStartTime is how long a session has to be greeted, however short its timeout.
-	minStartTime = 5 * time.Second
+	// stopGrace is how long Close waits for holders to let go, as after Break.
+	stopGrace = time.Second
+	// closeGrace is how long Close then waits for its nodes to be deleted.
+	closeGrace = time.Second
 )
 
-var errExpired = errors.New("the ZooKeeper session expired")
-
-// session is one ZooKeeper session and the tickets that live and die with it.
-//
-// It is up from the first write on a socket until that socket breaks. Only then
-// does it send requests or grant. Once it has ended it never comes back, and
-// answers still on their way are ignored.
+// session is the tickets that live and die with one ZooKeeper session. It sends
+// requests and grants only while that is Up. Once it has Ended, answers that are
+// still on their way are ignored.
 type session struct {
-	*Backend
+	backend *Backend
+	config  *config // the Backend's
+	mu      *mutex  // the Backend's
+	server  *zksession.Session
 	born    time.Time
-	conn    *zk.Conn
 	writer  *batch.Batcher[*queue]
 	reader  *batch.Batcher[*read]
-	greeted chan struct{} // signalled for each new socket
-	started chan struct{} // closed when it is first up, or looks as if it never will be
 	done    chan struct{} // closed when it has ended and its holders have been told
 
-	socket   *socket // nil between connections
-	up       bool
-	fault    error // why it is not up, unless it is on its first try
-	failures int   // to connect, in a row
-	ended    error
-	draining bool
-
-	negotiated time.Duration
-	heard      time.Time // when a heartbeat was last answered
-	contacts   contacts
-	lease      driver.Lease
-	roundTrip  time.Duration // of a write, smoothed
-
-	tickets list.List[ticket]
-	load    int               // bytes in the paths of their nodes
-	queues  map[string]*queue // by the parent's path
+	tickets   list.List[ticket]
+	pathBytes int               // in the paths of their nodes
+	queues    map[string]*queue // by the parent's path
 	// watches has the paths that the server watches for us. A watch cannot be
 	// taken back, so an entry may outlive its queue and serve the next.
 	watches map[string]*node
-	chores
+	index   index
+	chores  chores
 
-	zxid  atomic.Int64 // the highest that a server has shown us
-	clock serverClock
-	age   age
-	index index
+	roundTrip time.Duration // of a write, smoothed
+	drainBy   time.Time     // set once Close has told the tickets
 }
 
 func (b *Backend) newSession() *session {
 	s := &session{
-		Backend: b,
-		greeted: make(chan struct{}, 1), started: make(chan struct{}), done: make(chan struct{}),
-		born: time.Now(), heard: time.Now(),
-		queues: map[string]*queue{}, watches: map[string]*node{},
-		chores: chores{expiries: map[*queue]time.Time{}},
-		index:  index{wake: make(chan struct{}, 1)},
+		backend: b,
+		config:  &b.config,
+		mu:      &b.mu,
+		born:    time.Now(),
+		done:    make(chan struct{}),
+		queues:  map[string]*queue{},
+		watches: map[string]*node{},
+		index:   index{outdated: make(chan struct{}, 1)},
+		chores:  chores{expiries: map[*queue]time.Time{}},
 	}
 	s.writer = batch.New(batch.Limits{Size: 512, InFlight: 3, Overlap: 32}, s.sendWrites)
-	s.reader = batch.New(batch.Limits{Size: maxPipelined, InFlight: 2, Overlap: 1}, s.sendReads)
-	var disconnect func(bool)
-	s.conn, disconnect = connect(s)
+	s.reader = batch.New(batch.Limits{Size: zksession.MaxPipelined, InFlight: 2, Overlap: 1}, s.sendReads)
+	s.server = zksession.Start(b.config.server, s.mu, s)
 	b.sessions[s] = struct{}{}
-	b.running.Go(func() {
-		ctx, cancel := context.WithCancel(context.Background())
-		var loops sync.WaitGroup
-		loops.Go(s.heartbeatLoop)
-		loops.Go(s.indexLoop)
-		loops.Go(func() { s.lookoutLoop(ctx) })
-		s.choreLoop()
-		cancel()
-		s.mu.Lock()
-		connected := s.socket != nil
-		s.unlock()
-		disconnect(connected)
-		loops.Wait()
-		s.writer.Close()
-		s.reader.Close()
-	})
+	b.running.Go(s.run)
 	return s
 }
 
-// awaitStart returns nil if the session is up, once it has had its chance to be.
-func (s *session) awaitStart(ctx context.Context) error {
-	select {
-	case <-s.started:
-	case <-ctx.Done():
-	}
-	s.mu.Lock()
-	defer s.unlock()
-	if ctx.Err() != nil && s.fault != nil {
-		return fmt.Errorf("%w: %w", ctx.Err(), s.fault)
-	}
-	return cmp.Or(ctx.Err(), s.ended, s.fault)
+// run closes the connection only after done, since the server then frees the locks.
+func (s *session) run() {
+	var indexing sync.WaitGroup
+	indexing.Go(s.indexLoop)
+	s.choreLoop()
+	s.server.Close()
+	indexing.Wait()
+	s.writer.Close()
+	s.reader.Close()
 }
 
-func (s *session) markStarted() {
-	select {
-	case <-s.started:
-	default:
-		close(s.started)
-	}
-}
+func (s *session) isUp() bool       { return s.server.State() == zksession.Up }
+func (s *session) hasEnded() bool   { return s.server.State() == zksession.Ended }
+func (s *session) isDraining() bool { return !s.drainBy.IsZero() }
 
-func (s *session) timeout() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return cmp.Or(s.negotiated, s.ttl)
-}
-
-// failedRounds returns how many times each host has failed since the session was up.
-func (s *session) failedRounds() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.failures / len(s.hosts)
-}
-
-func (s *session) connected(k *socket) {
-	s.mu.Lock()
-	defer s.unlock()
-	if s.negotiated == 0 {
-		s.heard = time.Now()
-	}
-	s.socket, s.negotiated = k, k.timeout
-	s.contacts = contacts{{sent: k.dialed, reported: k.dialed}}
-	if len(s.watches) > 0 || s.index.watched {
-		k.awaitWatches()
-	}
-	wake.Signal(s.greeted)
-}
-
-// resume takes up the work that waited for the session to be up.
-func (s *session) resume() {
-	if s.up {
+func (s *session) enqueue(request *driver.Ticket) {
+	if err := s.server.Err(); err != nil {
+		s.mu.later(func() { request.Listener.Failed(err) })
 		return
 	}
-	if s.fault != nil {
-		s.later(func() { s.logger.Info("distlock: connected to ZooKeeper") })
+	q := s.queueAt(s.config.lockPath(request.Lock))
+	t := &ticket{request: request}
+	t.node = node{queue: q, ticket: t, limit: request.Limit, path: q.path + "/" + nodePrefix(rand.Uint64(), request.Limit)}
+	t.pathBytes = uint16(len(t.node.path) + sequenceDigits + pathOverhead)
+	request.State = t
+
+	s.tickets.Push(&t.member, t)
+	s.pathBytes += int(t.pathBytes)
+	q.tickets++
+	q.idleness = q.idleness.after(ticketCame)
+	t.noteFollowers()
+	q.settle()
+}
+
+// checkMayGrant returns an error while others may hold locks that the server has lost.
+func (s *session) checkMayGrant() error {
+	if end := s.backend.recoveryEnd; !end.IsZero() && time.Now().Before(end) {
+		return errRecovery
 	}
-	s.up, s.fault, s.failures = true, nil, 0
-	wake.Signal(s.index.wake)
-	s.markStarted()
+	return s.server.CheckSettled()
+}
+
+// InUse implements zksession.Owner.
+func (s *session) InUse() bool { return s.tickets.Len() > 0 }
+
+// WatchFired implements zksession.Owner.
+func (s *session) WatchFired(path string, deleted bool) {
+	if n := s.watches[path]; n != nil {
+		delete(s.watches, path)
+		n.queue.watchFired(n, deleted)
+	} else if path == s.config.recordRoot() {
+		s.index.outdate()
+	}
+}
+
+// StateChanged implements zksession.Owner.
+func (s *session) StateChanged(from zksession.State) {
+	logger, why := s.config.logger, s.server.Err()
+	switch s.server.State() {
+	case zksession.Up:
+		if from == zksession.Down {
+			s.mu.later(func() { logger.Info("distlock: connected to ZooKeeper") })
+		}
+		wake.Signal(s.index.outdated)
+		s.settleAll()
+	case zksession.Down:
+		if from == zksession.Up {
+			s.mu.later(func() { logger.Warn("distlock: the connection to ZooKeeper broke", "error", why) })
+		}
+		s.suspend(why)
+	case zksession.Ended:
+		if s.InUse() && !s.backend.closed {
+			s.mu.later(func() { logger.Warn("distlock: a ZooKeeper session ended, and its locks with it", "error", why) })
+		}
+		s.retire(why)
+	default:
+	}
+}
+
+func (s *session) settleAll() {
 	for _, q := range s.queues {
 		q.settle()
 	}
 }
 
-// disconnected answers those who wait on a request. Tickets keep their places.
-func (s *session) disconnected(why error) {
-	s.mu.Lock()
-	defer s.unlock()
-	wasUp, first := s.up, s.fault == nil
-	s.socket, s.up, s.fault = nil, false, why
+// suspend answers those who wait on a request. Tickets with nodes keep their places.
+func (s *session) suspend(why error) {
 	s.index.outdate()
-	if s.failures++; s.failures >= startRounds*len(s.hosts) {
-		s.markStarted()
-	}
-	if s.ended != nil || !first {
-		return
-	}
-	if wasUp {
-		s.later(func() { s.logger.Warn("distlock: the connection to ZooKeeper broke", "error", why) })
-	}
 	for t := range s.tickets.All() {
-		if t.answerRelease(why); t.stage == unsent {
+		t.answerRelease(why)
+		if t.stage == unsent {
 			t.fail(why)
-			t.queue.settle()
 		}
 	}
 }
 
-func (s *session) expired() {
-	s.mu.Lock()
-	defer s.unlock()
-	s.socket = nil
-	if time.Since(s.heard) < s.lease.TTL/2 { // too soon for a server that remembers us
-		s.endForgotten()
+// retire tells the tickets that the session has ended, and starts the next if need be.
+func (s *session) retire(why error) {
+	for t := range s.tickets.All() {
+		t.vanish(why)
 	}
-	s.end(errExpired)
+	s.mu.later(func() { close(s.done) })
+
+	b := s.backend
+	delete(b.sessions, s)
+	if errors.Is(why, zksession.ErrForgotten) {
+		// Holders of older releases do not notice, and go on until their leases end.
+		b.recoveryEnd = time.Now().Add(s.server.Timeout())
+	}
+	if s == b.current && !b.closed {
+		b.current = b.newSession()
+	}
 }
 
-// checkSilence gives up a session whose lease is long over. The server cannot
-// always say that it has expired: one that lost its data just hangs up.
-func (s *session) checkSilence() {
-	if limit := cmp.Or(s.negotiated, max(s.ttl, minStartTime)); time.Since(s.heard) > limit {
-		s.end(fmt.Errorf("ZooKeeper was out of reach for %v: %w", limit, cmp.Or(s.fault, errSilent)))
-	}
-}
-
-// drain tells every ticket that the Backend has closed, and only then deletes
-// their nodes and parents. Ending the session would leave the parents. A running
-// holder's node stays until it lets go, or for stopGrace.
+// drain tells every ticket that the Backend has closed, and only when they have
+// heard deletes their nodes and parents. To end the session would leave the parents.
 func (s *session) drain() {
 	for t := range s.tickets.All() {
-		t.dismiss(driver.ErrClosed)
+		t.revoke(driver.ErrClosed)
 	}
-	s.later(func() {
+	s.mu.later(func() {
 		s.mu.Lock()
-		defer s.unlock()
-		s.draining, s.drainBy = true, time.Now().Add(closeGrace)
+		defer s.mu.Unlock()
+		s.drainBy = time.Now().Add(closeGrace)
 		for t := range s.tickets.All() {
 			if t.isRunning() {
 				s.drainBy = time.Now().Add(stopGrace + closeGrace)
@@ -227,31 +198,10 @@ func (s *session) drain() {
 				t.leave()
 			}
 		}
-		// Without a socket the server cannot be told, and the nodes stay for the timeout.
-		if s.socket == nil || len(s.queues) == 0 {
-			s.end(driver.ErrClosed)
+		// Without a connection the server cannot be told, and the nodes stay for the timeout.
+		if !s.server.Connected() || len(s.queues) == 0 {
+			s.server.End(driver.ErrClosed)
 		}
-		for _, q := range s.queues {
-			q.settle()
-		}
+		s.settleAll()
 	})
-}
-
-// end tells the tickets, and then lets the connection be closed.
-func (s *session) end(why error) {
-	if s.ended != nil {
-		return
-	}
-	if s.tickets.Len() > 0 && !s.closed {
-		s.later(func() { s.logger.Warn("distlock: a ZooKeeper session ended, and its locks with it", "error", why) })
-	}
-	s.ended, s.up = why, false
-	for t := range s.tickets.All() {
-		t.vanish(why)
-	}
-	s.markStarted()
-	s.later(func() { close(s.done) })
-	if delete(s.sessions, s); s == s.current && !s.closed {
-		s.current = s.newSession()
-	}
 }

@@ -1,9 +1,7 @@
 package zklock
 
 import (
-	"fmt"
 	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
@@ -13,270 +11,244 @@ import (
 // notableWait is the shortest wait that is worth a write to correct Holder.Since.
 const notableWait = 50 * time.Millisecond
 
-var errDeleted = fmt.Errorf("its node was deleted: %w", driver.ErrGone)
-
 // ticket is our side of a driver.Ticket. It stays in its session until its node
 // is certainly gone, whether or not anyone still asks: a forgotten node would
 // block the lock for as long as the session lives.
+//
+// Its methods queue work and send nothing. The caller follows them with settle,
+// except for those that answer a call to the Backend or a timer.
 type ticket struct {
-	node
-	*driver.Ticket
-	member list.Node[ticket] // in the session's tickets
-	keep   *time.Timer
-	record *ownRecord // nil unless HoldAtLeast needs one
+	node       node
+	request    *driver.Ticket
+	member     list.Node[ticket] // in the session's tickets
+	leaveTimer *time.Timer
+	record     *ownRecord // nil unless HoldAtLeast needs one
 
-	// waited is how long it took from the node's creation to the grant. Until the
-	// grant it holds minus the time of the creation, counted from the session's.
-	waited time.Duration
-	token  int64
-	size   uint16 // its part of the session's load
-	spare  uint16
+	token       int64         // only its offset, until the node is created
+	createdAt   time.Duration // counted from the session's start
+	waitedMS    int32         // from then to the grant
+	spareTokens uint16
+	pathBytes   uint16 // its part of the session's
 
 	wanted, stored remarks
 	version        int32  // of the node's data
-	seenAt         uint32 // the queue's epoch when the node was last seen to exist
+	seenIn         uint32 // the queue's pass when the node was last seen to exist
 
-	stage     stage
-	placed    bool // every node ahead of it is in the line
-	watched   bool // so its deletion would be heard of before any later one
-	toWrite   bool // in the queue's writes
-	toWatch   bool // in the queue's toWatch
-	dismissed bool // Lost or Failed has been said, or Release called
-	leaving   bool // its node is to be deleted
-	releasing bool // Released is owed
-	missed    bool // it was granted, and its node went before Release
-	broken    bool
-	retried   bool // a deletion may have happened unanswered
+	stage       stage
+	intent      intent
+	watchState  watchState
+	fate        fate
+	placed      bool // every node ahead of it is in the listing
+	writeQueued bool // it is in the backlog's writes
+	owesRelease bool // Release has not been answered
 }
 
-type stage uint8
+func (t *ticket) queue() *queue     { return t.node.queue }
+func (t *ticket) session() *session { return t.node.queue.session }
 
-const (
-	unsent   stage = iota
-	creating       // the request is in flight
-	unsure         // the request got no answer, so the node may exist
-	waiting
-	granted
-	gone
-)
-
-// Claim implements [driver.Backend].
-func (b *Backend) Claim(dt *driver.Ticket) {
-	b.mu.Lock()
-	defer b.unlock()
-	t, _ := dt.State.(*ticket)
-	switch {
-	case b.closed:
-		b.later(func() { dt.Listener.Failed(driver.ErrClosed) })
-	case t == nil:
-		b.sessionWithRoom().enqueue(dt)
-	case t.isWaiting():
-		todo := t.queue.todo()
-		todo.pings = append(todo.pings, t)
-		t.noteFollowers()
-		t.queue.settle()
-	}
-}
-
-func (s *session) enqueue(dt *driver.Ticket) {
-	if err := s.fault; err != nil {
-		s.later(func() { dt.Listener.Failed(err) })
-		return
-	}
-	q := s.queueAt(s.lockPath(dt.Lock))
-	t := &ticket{Ticket: dt}
-	t.node = node{queue: q, ticket: t, limit: dt.Limit, path: q.path + "/" + nodePrefix(rand.Uint64(), dt.Limit)}
-	t.size = uint16(len(t.path) + sequenceDigits + 4)
-	dt.State = t
-	s.tickets.Push(&t.member, t)
-	s.load += int(t.size)
-	q.tickets++
-	q.used, q.sweeping = true, false
-	t.noteFollowers()
-	q.settle()
-}
-
-// Renew implements [driver.Backend]. The session's heartbeats renew all its locks
-// at once, so this only reports how far they have come.
-func (b *Backend) Renew(dt *driver.Ticket) {
-	b.mu.Lock()
-	defer b.unlock()
-	t, _ := dt.State.(*ticket)
-	switch {
-	case b.closed:
-		b.later(func() { dt.Listener.Failed(driver.ErrClosed) })
-	case t == nil || t.stage == gone:
-		b.later(func() { dt.Listener.Lost(driver.ErrGone) })
-	case t.broken:
-		b.later(func() { dt.Listener.Lost(driver.ErrBroken) })
-	default:
-		lease := t.queue.lease
-		b.later(func() { dt.Listener.Renewed(lease) })
-		if t.noteFollowers(); t.toWrite {
-			t.queue.settle()
-		}
-	}
-}
-
-// Release implements [driver.Backend].
-func (b *Backend) Release(dt *driver.Ticket, keep time.Duration) {
-	b.mu.Lock()
-	defer b.unlock()
-	t, _ := dt.State.(*ticket)
-	switch {
-	case b.closed:
-		if t != nil && t.isRunning() { // Close is waiting for this
-			t.leave()
-			t.queue.settle()
-		}
-		b.later(func() { dt.Listener.Released(driver.ErrClosed) })
-	case t == nil:
-		b.later(func() { dt.Listener.Released(nil) })
-	default:
-		t.release(keep)
-	}
-}
-
-func (t *ticket) release(keep time.Duration) {
-	q := t.queue
-	t.dismissed, t.releasing = true, true
-	switch {
-	case t.stage == gone:
-		t.answerRelease(t.outcome())
-		return
-	case keep <= 0 || t.stage != granted || t.broken || t.leaving:
-		t.leave()
-	case t.stored.Kept:
-		t.answerRelease(nil)
-	case t.keep == nil:
-		t.wanted.Kept, t.wanted.Followers = true, 0
-		t.storeRecord(time.Now().Add(keep))
-		t.leaveAfter(keep)
-	}
-	if q.fault != nil {
-		t.answerRelease(q.fault)
-	}
-	q.settle()
-}
-
-func (t *ticket) leaveAfter(d time.Duration) {
-	q := t.queue
-	t.keep = time.AfterFunc(d, func() {
-		q.mu.Lock()
-		defer q.unlock()
-		t.leave()
-		q.settle()
-	})
-}
+func (t *ticket) isWaiting() bool { return t.stage == waiting && t.intent == active }
 
 // isRunning reports whether the ticket holds the lock for work that may still run.
-func (t *ticket) isRunning() bool { return t.stage == granted && !t.leaving && !t.wanted.Kept }
+func (t *ticket) isRunning() bool {
+	return t.stage == granted && (t.intent == active || t.intent == revoked)
+}
 
-func (t *ticket) answerRelease(err error) {
-	if t.releasing {
-		t.releasing = false
-		t.queue.later(func() { t.Listener.Released(err) })
+// isKnownToExist reports whether the node was there when the nodes ahead were last
+// seen to go. A watch would have told of its deletion before it told of theirs.
+func (t *ticket) isKnownToExist() bool { return t.watchState == watched || t.seenIn == t.queue().pass }
+
+func (t *ticket) change() change {
+	return nextChange(t.stage, t.intent, t.wanted != t.stored || t.recordNeeds(recordToStore))
+}
+
+// claimAgain has Waiting answered once more, after a trip to the leader.
+func (t *ticket) claimAgain() {
+	todo := t.queue().todo()
+	todo.pings = append(todo.pings, t)
+	t.noteFollowers()
+	t.queue().settle()
+}
+
+func (t *ticket) renew() {
+	s := t.session()
+	lease := s.server.Lease()
+	s.mu.later(func() { t.request.Listener.Renewed(lease) })
+	t.noteFollowers()
+	if t.writeQueued {
+		t.queue().settle()
 	}
 }
 
-func (t *ticket) outcome() error {
-	if t.missed {
+// release may be called again, after an answer that was a passing fault.
+func (t *ticket) release(keep time.Duration) {
+	t.owesRelease = true
+	switch {
+	case t.stage == gone:
+		t.answerRelease(t.releaseError())
+		return
+	case keep > 0 && t.stage == granted && t.intent == active:
+		t.keepFor(keep)
+	case keep > 0 && t.intent == kept:
+		t.answerIfKept()
+	default:
+		t.leave()
+	}
+	if err := t.session().server.Err(); err != nil {
+		t.answerRelease(err)
+	}
+	t.queue().settle()
+}
+
+func (t *ticket) keepFor(d time.Duration) {
+	t.intent = kept
+	t.wanted.Kept, t.wanted.Followers = true, 0
+	t.storeRecord(time.Now().Add(d))
+	t.leaveAfter(d)
+}
+
+func (t *ticket) answerIfKept() {
+	if t.intent == kept && t.stored.Kept {
+		t.answerRelease(nil)
+	}
+}
+
+// answerRelease does nothing unless an answer is owed.
+func (t *ticket) answerRelease(err error) {
+	if t.owesRelease {
+		t.owesRelease = false
+		t.session().mu.later(func() { t.request.Listener.Released(err) })
+	}
+}
+
+func (t *ticket) releaseError() error {
+	if t.fate == vanished {
 		return driver.ErrGone
 	}
 	return nil
 }
 
-func (t *ticket) isWaiting() bool { return t.stage == waiting && !t.dismissed }
-
 func (t *ticket) grant() {
-	s := t.queue.session
+	s := t.session()
 	t.stage = granted
-	s.holders.add(t)
-	t.waited += time.Since(s.born)
-	g := driver.Grant{Lease: s.lease, Token: t.token, SpareTokens: int32(t.spare), RoundTrip: s.roundTrip}
-	s.later(func() { t.Listener.Granted(g) })
+	t.waitedMS = int32(min((time.Since(s.born) - t.createdAt).Milliseconds(), math.MaxInt32))
+	s.chores.holders.add(t)
+	g := driver.Grant{Lease: s.server.Lease(), Token: t.token, SpareTokens: int32(t.spareTokens), RoundTrip: s.roundTrip}
+	s.mu.later(func() { t.request.Listener.Granted(g) })
 }
 
-// settleIn does what only a hold that has lasted a moment is worth: it watches
-// the node for Break or a deletion by hand, and notes when the hold began.
-func (t *ticket) settleIn() {
-	if t.stage != granted || t.leaving {
+// holdHasLasted does what a brief hold is not worth: it watches the node for Break
+// or a deletion by hand, and notes when the hold began.
+func (t *ticket) holdHasLasted() {
+	if t.stage != granted || t.intent == leaving {
 		return
 	}
-	if t.waited >= notableWait {
-		t.wanted.WaitedMS = int32(min(t.waited.Milliseconds(), math.MaxInt32))
+	if int64(t.waitedMS) >= notableWait.Milliseconds() {
+		t.wanted.WaitedMS = t.waitedMS
 		t.write()
 	}
 	t.watch()
-	t.queue.settle()
+	t.queue().settle()
 }
 
 func (t *ticket) noteFollowers() {
 	if !t.wanted.Kept {
-		t.wanted.Followers = t.Followers.Load()
+		t.wanted.Followers = t.request.Followers.Load()
 	}
 	t.write()
 }
 
 // write has the node brought up to date, if it is not.
 func (t *ticket) write() {
-	if !t.toWrite && t.change() != noChange {
-		t.toWrite = true
-		todo := t.queue.todo()
+	if !t.writeQueued && t.change() != noChange {
+		t.writeQueued = true
+		todo := t.queue().todo()
 		todo.writes = append(todo.writes, t)
 	}
 }
 
+// watch has the node read and watched, if it is not.
 func (t *ticket) watch() {
-	if !t.toWatch && !t.watched {
-		t.toWatch = true
-		todo := t.queue.todo()
-		todo.toWatch = append(todo.toWatch, t)
+	if t.watchState == unwatched {
+		t.watchState = watchQueued
+		todo := t.queue().todo()
+		todo.watches = append(todo.watches, t)
 	}
 }
 
-// dismiss tells the listener that the ticket is of no more use.
-func (t *ticket) dismiss(why error) {
-	if t.dismissed {
+// watchAgain follows a change to the node, which spends its watch and may be Break's.
+func (t *ticket) watchAgain() {
+	if t.watchState == watched {
+		t.watchState = unwatched
+	}
+	t.watch()
+}
+
+// revoke tells the listener that the ticket is of no more use.
+func (t *ticket) revoke(why error) {
+	if t.intent != active {
 		return
 	}
-	t.dismissed = true
+	t.intent = revoked
 	if t.stage == granted {
-		t.queue.later(func() { t.Listener.Lost(why) })
+		t.session().mu.later(func() { t.request.Listener.Lost(why) })
 	} else {
-		t.queue.later(func() { t.Listener.Failed(why) })
+		t.session().mu.later(func() { t.request.Listener.Failed(why) })
 	}
 }
 
 // fail ends a ticket that has not been granted.
 func (t *ticket) fail(why error) {
-	t.dismiss(why)
+	t.revoke(why)
 	t.leave()
 }
 
-// markBroken leaves a running holder its node, so that it is told before the next enters.
+// markBroken takes in Break's mark on the node.
 func (t *ticket) markBroken() {
-	t.broken = true
-	if t.dismiss(driver.ErrBroken); t.stage != granted || t.wanted.Kept {
+	t.revoke(driver.ErrBroken)
+	if !t.isRunning() {
 		t.leave()
 	}
 }
 
+// leave has the node deleted. A holder's record stays if that is because of Close,
+// as it would if the process had died.
 func (t *ticket) leave() {
-	if t.record != nil && (t.stage != granted || !t.queue.closed) {
+	t.intent = leaving
+	closedOnHolder := t.stage == granted && t.session().backend.closed
+	if t.record != nil && !closedOnHolder {
 		t.record.need = recordToDelete
 	}
-	if t.leaving = true; t.stage == unsent {
+	if t.stage == unsent {
 		t.forget()
 	}
 	t.write()
 }
 
+func (t *ticket) leaveAfter(d time.Duration) {
+	mu := t.session().mu
+	t.leaveTimer = time.AfterFunc(d, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		t.leave()
+		t.queue().settle()
+	})
+}
+
 // vanish ends a ticket whose node went without our asking.
 func (t *ticket) vanish(why error) {
-	t.missed = t.missed || t.stage == granted && !t.leaving && !t.stored.Kept
-	t.dismiss(why)
+	if t.intent != leaving {
+		t.noteVanished()
+	}
+	t.revoke(why)
 	t.forget()
+}
+
+// noteVanished makes a missing node a loss, if work relied on it and no request of
+// ours can have deleted it.
+func (t *ticket) noteVanished() {
+	if t.stage == granted && !t.stored.Kept && t.fate == intact {
+		t.fate = vanished
+	}
 }
 
 // forget drops a ticket that has no node and can never get one.
@@ -284,14 +256,14 @@ func (t *ticket) forget() {
 	if t.stage == gone {
 		return
 	}
-	q := t.queue
 	t.stage = gone
-	if t.keep != nil {
-		t.keep.Stop()
+	if t.leaveTimer != nil {
+		t.leaveTimer.Stop()
 	}
-	q.unlink(&t.node)
-	q.session.tickets.Remove(&t.member)
-	q.load -= int(t.size)
+	q, s := t.queue(), t.session()
+	q.unlist(&t.node)
 	q.tickets--
-	t.answerRelease(t.outcome())
+	s.tickets.Remove(&t.member)
+	s.pathBytes -= int(t.pathBytes)
+	t.answerRelease(t.releaseError())
 }

@@ -1,32 +1,27 @@
 package zklock
 
+// A write is planned here, sent in commit.go, and its answer taken in by outcome.go.
+
 import (
-	"errors"
-	"fmt"
-	"math"
 	"slices"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 )
 
 const (
-	// maxChanges is the most tickets in one queue's write. New ones share the czxid,
-	// and divide its tokens in the order of the queue.
-	maxChanges = 64
-	// opSize is more than an operation takes beside its path.
-	opSize = 512
+	// maxTicketsPerWrite leaves each new ticket some spare tokens. Those of one write
+	// share the czxid, and divide its tokens in the order of the queue.
+	maxTicketsPerWrite = 64
+	// maxOpsPerTicket covers a ticket's own operations and its part of the parent's.
+	maxOpsPerTicket = 4
+	// opOverhead is more than an operation takes beside its parent's path.
+	opOverhead = 512
 )
 
-var (
-	// errOverflow passes: while every new ticket fails, the queue empties.
-	errOverflow    = errors.New("the lock's node has run out of sequence numbers, which start again once it is empty and deleted")
-	errTokensSpent = fmt.Errorf("%w: the ensemble has had too many leaders for its zxids to fit a token", driver.ErrRefused)
-)
-
-// change is what a ticket's node needs.
+// change is the purpose of one operation in a write.
 type change uint8
 
 const (
@@ -34,7 +29,7 @@ const (
 	createNode
 	updateNode
 	deleteNode
-	checkNode
+	checkAnchor
 	countReader
 	createParent
 	deleteParent
@@ -44,48 +39,39 @@ const (
 	deleteRecord
 )
 
-func (t *ticket) change() change {
-	switch {
-	case t.stage == unsent:
-		return createNode
-	case t.stage != waiting && t.stage != granted:
-		return noChange
-	case t.leaving:
-		return deleteNode
-	case (t.wanted != t.stored || t.recordNeeds(recordToStore)) && !t.broken:
-		return updateNode
-	}
-	return noChange
-}
-
 // write is a step that changes one queue's nodes, all or none.
+//
+// A new ticket has to be placed, and there are three ways. If the write makes the
+// parent, nothing is ahead. If it has an anchor, that may show that the listing is
+// still complete. Otherwise the children are listed.
 type write struct {
-	queue   *queue
-	ops     []op
-	creates int32
-	fresh   bool // it creates the parent, so no node can be ahead of its own
-	// anchor is our node at the back of the line. If it still exists and a new node
-	// gets the next number, the line is complete without a listing.
-	anchor *ticket
+	queue       *queue
+	ops         []op
+	makesParent bool
+	// anchor is our node at the back of the listing. If it still exists and a new node
+	// gets the next number, no other has come between them.
+	anchor  *ticket
+	readers readerCount
 
-	list      bool // a listing is sure to be needed, so it is fetched at once
-	children  []child
-	changedAt int64 // the zxid of the last change to the children
-	// records are fetched beside the listing, and only if the index cannot rule them out.
-	records    []record
-	hasRecords bool
-	readerCount
+	// The rest is fetched after the Multi, beside the read of the czxid.
+	wantsListing bool
+	children     []child
+	changedAt    int64 // the zxid of the last change to the children
+	hasRecords   bool  // records is complete
+	records      []record
 }
 
 type op struct {
 	change  change
 	ticket  *ticket
-	remarks remarks
-	request any    // for zk.Conn.Multi
-	path    string // of the new node, once it is known
+	remarks remarks // the ticket's, as the request has them
+	request any     // for Multi
+	path    string  // of the new node, once it is known
 }
 
-func (w *write) size() int { return len(w.ops) * (len(w.queue.path) + opSize) }
+func (q *queue) opSize() int { return len(q.path) + opOverhead }
+
+func (w *write) size() int { return len(w.ops) * w.queue.opSize() }
 
 func (w *write) add(c change, t *ticket, request any) {
 	o := op{change: c, ticket: t, request: request}
@@ -98,23 +84,24 @@ func (w *write) add(c change, t *ticket, request any) {
 // planWrite runs at the last moment, so that a release and the next claim often go together.
 func (q *queue) planWrite() *write {
 	w := &write{queue: q}
-	if q.sweeping && q.parent == parentOurs {
-		w.add(deleteParent, nil, &zk.DeleteRequest{Path: q.path, Version: -1})
+	if q.idleness == dropping && q.parent == parentOurs {
+		w.add(deleteParent, nil, &zk.DeleteRequest{Path: q.path, Version: zksession.AnyVersion})
 		return w
 	}
 	var created []*ticket
-	for _, t := range take(&q.writes, min(maxChanges, maxMultiSize/4/(len(q.path)+opSize))) {
-		t.toWrite = false
+	room := min(maxTicketsPerWrite, zksession.MaxMultiSize/maxOpsPerTicket/q.opSize())
+	for _, t := range take(&q.todo().writes, room) {
+		t.writeQueued = false
 		switch t.change() {
 		case createNode:
 			created = append(created, t)
 		case updateNode:
 			w.planRecord(t)
 			// The version keeps this from overwriting Break's mark.
-			w.add(updateNode, t, &zk.SetDataRequest{Path: t.path, Data: t.note(), Version: t.version})
+			w.add(updateNode, t, &zk.SetDataRequest{Path: t.node.path, Data: t.note(), Version: t.version})
 		case deleteNode:
 			w.planRecord(t)
-			w.add(deleteNode, t, &zk.DeleteRequest{Path: t.path, Version: -1})
+			w.add(deleteNode, t, &zk.DeleteRequest{Path: t.node.path, Version: zksession.AnyVersion})
 		default:
 		}
 	}
@@ -125,187 +112,55 @@ func (q *queue) planWrite() *write {
 }
 
 func (w *write) planCreates(tickets []*ticket) {
-	q := w.queue
-	w.onlyReaders = !slices.ContainsFunc(tickets, func(t *ticket) bool { return t.limit != driver.Unlimited })
-	counting := w.onlyReaders && q.crowded && q.parent != parentAbsent
-	switch back := q.line.back(); {
+	q, acl := w.queue, w.queue.session.config.acl
+	w.readers.onlyReaders = !slices.ContainsFunc(tickets, func(t *ticket) bool { return t.node.limit != driver.Unlimited })
+	counting := w.readers.onlyReaders && q.crowd.counting && q.parent != parentAbsent
+	anchor := q.anchor()
+	switch {
 	case q.parent == parentAbsent:
-		w.fresh = true
-		w.add(createParent, nil, &zk.CreateRequest{Path: q.path, Data: []byte(parentMark), Acl: q.acl, Flags: zk.FlagContainer})
-	case !counting && q.line.len() > namesPerRequest && back.ticket != nil && back.ticket.placed && !back.ticket.dismissed:
-		w.anchor = back.ticket
-		w.add(checkNode, w.anchor, &zk.CheckVersionRequest{Path: back.path, Version: -1})
+		w.makesParent = true
+		w.add(createParent, nil, &zk.CreateRequest{Path: q.path, Data: []byte(parentMark), Acl: acl, Flags: zk.FlagContainer})
+	case anchor != nil && !counting:
+		w.anchor = anchor
+		w.add(checkAnchor, anchor, &zk.CheckVersionRequest{Path: anchor.node.path, Version: zksession.AnyVersion})
 	default:
-		w.list = q.line.head() == nil
+		// Behind a ticket of ours that waits, the listing can be left until it is needed.
+		w.wantsListing = q.listing.head() == nil
 	}
-	share := int32(1 << tokenShift / len(tickets))
-	for _, t := range tickets {
-		t.stage, t.token, t.spare = creating, int64(w.creates*share), uint16(share-1)
-		w.creates++
-		w.add(createNode, t, &zk.CreateRequest{Path: t.path, Data: t.note(), Acl: q.acl, Flags: zk.FlagEphemeralSequential})
+	share := tokensPerZxid / len(tickets)
+	for i, t := range tickets {
+		t.stage, t.token, t.spareTokens = creating, int64(i*share), uint16(share-1)
+		w.add(createNode, t, &zk.CreateRequest{Path: t.node.path, Data: t.note(), Acl: acl, Flags: zk.FlagEphemeralSequential})
 	}
 	if counting {
-		w.countReaders()
+		w.countReaders(len(tickets))
 	}
+}
+
+// anchor returns the ticket that can spare a write its listing, or nil. A short
+// listing costs too little to be worth that.
+func (q *queue) anchor() *ticket {
+	if q.listing.len() <= namesPerRequest {
+		return nil
+	}
+	if t := q.listing.back().ticket; t != nil && t.placed && t.intent == active {
+		return t
+	}
+	return nil
 }
 
 func (t *ticket) note() []byte {
-	p := t.queue.process
-	offset := int32(t.token & (1<<tokenShift - 1))
-	return encode(note{Host: p.Host, PID: p.PID, Offset: offset, remarks: t.wanted})
+	p := t.session().config.process
+	return encode(note{Host: p.Host, PID: p.PID, Offset: int32(t.token & (tokensPerZxid - 1)), remarks: t.wanted})
 }
 
-// committed takes in a write that the server has made at zxid.
-func (w *write) committed(zxid int64) {
-	q, previous := w.queue, w.anchor
-	for _, o := range w.ops {
-		switch t := o.ticket; o.change {
-		case createParent:
-			q.parent, q.exhausted, q.crowded = parentOurs, false, false
-			q.forgetRecords()
-		case deleteParent:
-			q.parent = parentAbsent
-		case createNode:
-			t.stored = o.remarks
-			t.created(o.path, zxid)
-			t.placed = w.fresh || previous != nil && previous.placed && previous.sequence+1 == t.sequence
-			previous = t
-		case updateNode:
-			t.version++
-			t.seenAt = q.epoch
-			t.noted(o.remarks)
-		case deleteNode:
-			t.forget()
-		case createRecord, updateRecord:
-			t.recordWritten()
-		default:
-		}
+// take removes up to n items from the front of *items.
+func take[T any](items *[]T, n int) []T {
+	all := *items
+	if len(all) <= n {
+		*items = nil
+		return all
 	}
-	if w.children != nil {
-		q.relist(w.children)
-	}
-	// A node that went while the records were being read may have left one unseen.
-	if w.hasRecords && (w.fresh || w.changedAt == zxid) {
-		q.takeRecords(w.records)
-	}
-	w.admitReaders()
-}
-
-func (t *ticket) created(path string, zxid int64) {
-	q := t.queue
-	c := parseChild(path[len(q.path)+1:])
-	t.stage, t.path, t.sequence, t.seenAt = waiting, path, c.sequence, q.epoch
-	t.token += zxid << tokenShift
-	t.waited = -time.Since(q.born)
-	q.line.push(&t.node)
-	q.asking = append(q.asking, t)
-	if c.kind != mutexChild || c.sequence >= q.sequenceLimit {
-		q.exhausted = true
-		t.fail(errOverflow)
-	}
-	if err := q.checkSettled(); err != nil {
-		t.fail(err)
-	}
-	if zxid > math.MaxInt64>>tokenShift {
-		t.fail(errTokensSpent)
-	}
-	t.write()
-}
-
-func (t *ticket) noted(r remarks) {
-	if t.stored = r; r.Kept && !t.leaving {
-		t.answerRelease(nil)
-	}
-	t.write()
-}
-
-// undo takes in a write that was not made, and puts its tickets back in their order.
-func (w *write) undo() {
-	q := w.queue
-	later := q.writes
-	q.writes = nil
-	for _, o := range w.ops {
-		if t := o.ticket; t != nil && o.change != checkNode {
-			if t.stage == creating {
-				t.stage = unsent
-			}
-			if t.leaving {
-				t.leave()
-			}
-			t.write()
-		}
-	}
-	q.writes = append(q.writes, later...)
-}
-
-// rejected takes in a write that was not made because of one operation.
-func (w *write) rejected(o op, err error) {
-	w.undo()
-	q, t := w.queue, o.ticket
-	missing := errors.Is(err, zk.ErrNoNode)
-	switch {
-	case o.change == deleteParent:
-		if q.parent = parentPresent; missing || q.tickets == 0 {
-			q.parent = parentAbsent // or in others' hands, which is no concern of an idle queue
-		}
-	case o.change >= createRecordDir:
-		t.recordRejected(o.change, err)
-	case o.change == countReader:
-		q.crowded = false
-	case o.change == createParent && errors.Is(err, zk.ErrNodeExists):
-		q.parent = parentPresent
-	case o.change == createParent && missing: // the root, which has since been made again
-	case o.change == createNode && missing && !w.fresh:
-		q.parent = parentAbsent
-	case o.change == createParent || o.change == createNode:
-		w.failCreates(explain(fmt.Errorf("creating a node under %q: %w", q.path, err)))
-	case missing && t.leaving:
-		t.missed = t.stage == granted && !t.retried && !t.stored.Kept
-		t.forget()
-	case missing:
-		t.vanish(errDeleted)
-	case o.change == checkNode:
-		t.placed = false // so that it is no anchor next time
-	case o.change == deleteNode:
-		t.answerRelease(fmt.Errorf("deleting %q: %w", t.path, err))
-		q.stall()
-	case errors.Is(err, zk.ErrBadVersion):
-		t.watched = false
-		t.watch()
-	case t.recordNeeds(recordToStore):
-		t.giveUpRecord(err)
-	default:
-		t.noted(o.remarks) // only Status is the worse for it
-	}
-}
-
-func (w *write) failCreates(why error) {
-	for _, o := range w.ops {
-		if o.change == createNode {
-			o.ticket.fail(why)
-		}
-	}
-}
-
-// unanswered takes in a write that may or may not have been made. Its new tickets
-// fail, and any nodes that they got are found and deleted.
-func (w *write) unanswered(why error) {
-	q := w.queue
-	for _, o := range w.ops {
-		switch t := o.ticket; o.change {
-		case createParent:
-			q.parent = parentPresent
-		case createNode:
-			t.stage = unsure
-			q.unsure = append(q.unsure, t)
-			t.answerRelease(why)
-		case deleteNode:
-			t.retried = true
-			t.answerRelease(why)
-		default:
-		}
-	}
-	w.failCreates(why)
-	w.undo()
-	q.stall()
+	*items = all[n:]
+	return all[:n:n]
 }

@@ -6,63 +6,48 @@
 // URL, the stored layout and the limits.
 package zklock
 
+// A Backend has sessions, usually one. A session has a queue for each lock that it
+// uses, and a queue has tickets. Claim and Release only change a ticket and call
+// queue.settle, which is the place to start reading.
+
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/backends/zklock/internal/zksession"
 	"github.com/distlock/distlock/internal/storeurl"
 )
 
-const (
-	// sessionCapacity bounds the bytes in the paths of one session's nodes. The
-	// server ends a session with one transaction that names them all, and one over
-	// its 1 MB limit stops the ensemble and its restarts (ZOOKEEPER-4306).
-	sessionCapacity = 900 << 10
-	// stopGrace is how long Close waits for holders to let go, as after Break.
-	stopGrace = time.Second
-	// closeGrace is how long Close waits for its nodes to be deleted.
-	closeGrace = time.Second
-)
+// sessionCapacity bounds the bytes in the paths of one session's nodes. The server
+// ends a session with one transaction that names them all, and one over its 1 MB
+// limit stops the ensemble and its restarts (ZOOKEEPER-4306).
+const sessionCapacity = 900 << 10
 
 // Backend is a [driver.Backend] on a ZooKeeper server or ensemble.
 type Backend struct {
-	config
-	logger  *slog.Logger
-	process driver.Process
+	config  config
 	running sync.WaitGroup // one for each session
 
-	// mu guards all that changes in the package. It is let go with unlock.
-	mu         sync.Mutex
-	sessions   map[*session]struct{}
-	current    *session // takes new tickets
-	closed     bool
-	outbox     []func()
-	delivering bool
-	// recoveryEnd is when grants may go on after the server was seen to forget.
+	mu       mutex // guards all that changes in the package
+	sessions map[*session]struct{}
+	current  *session // takes new tickets
+	closed   bool
+	// recoveryEnd, if set, is when grants may go on after a server forgot a session.
 	recoveryEnd time.Time
 }
 
 var _ driver.Backend = (*Backend)(nil)
 
-// Option sets what a URL cannot say.
-type Option func(*config)
-
-// TLS makes every connection use the given configuration, whatever the URL's
-// scheme; nil is the default one. It cannot be combined with the URL's tls_ parameters.
-func TLS(tlsConfig *tls.Config) Option {
-	return func(c *config) { c.tls = cmp.Or(tlsConfig.Clone(), new(tls.Config)).Clone }
-}
-
 // Open connects to the servers that url names, as in
 // zk://user:password@host1:2181,host2:2181/root?ttl=10s, or zks:// for TLS. It
 // checks that locks can be made under the root node, and writes nothing. It waits
 // up to 2 s for a server that may have only just started.
+//
 // ctx bounds only the opening. If url itself is wrong, the error matches
 // backends.ErrBadURL. A nil logger means [slog.Default].
 func Open(ctx context.Context, url string, logger *slog.Logger, opts ...Option) (*Backend, error) {
@@ -70,32 +55,28 @@ func Open(ctx context.Context, url string, logger *slog.Logger, opts ...Option) 
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", storeurl.ErrBad, err)
 	}
-	b := &Backend{
-		config:   c,
-		logger:   cmp.Or(logger, slog.Default()),
-		process:  driver.ThisProcess(),
-		sessions: map[*session]struct{}{},
-	}
+	c.logger = cmp.Or(logger, slog.Default())
+	b := &Backend{config: c, sessions: map[*session]struct{}{}}
 	b.mu.Lock()
 	s := b.newSession()
 	b.current = s
-	b.unlock()
+	b.mu.Unlock()
 
 	if err := s.checkServer(ctx); err != nil {
-		b.shutDown()
+		b.startClosing()
 		return nil, fmt.Errorf("distlock: cannot open ZooKeeper: %w", err)
 	}
 	return b, nil
 }
 
 func (s *session) checkServer(ctx context.Context) error {
-	if err := s.awaitStart(ctx); err != nil {
-		return diagnose(ctx, err, s.tls())
+	if err := s.server.AwaitStart(ctx); err != nil {
+		return s.server.Diagnose(ctx, err)
 	}
-	if _, err := within(ctx, func() (struct{}, error) { return struct{}{}, s.checkRights() }); err != nil {
+	if _, err := zksession.Within(ctx, func() (struct{}, error) { return struct{}{}, s.checkRights() }); err != nil {
 		return err
 	}
-	return s.awaitSettled(ctx)
+	return s.server.AwaitSettled(ctx)
 }
 
 // Traits implements [driver.Describer]. The Lease is the session timeout that the
@@ -103,20 +84,72 @@ func (s *session) checkServer(ctx context.Context) error {
 func (b *Backend) Traits() driver.Traits {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return driver.Traits{Sessions: true, Lease: cmp.Or(b.current.negotiated, b.ttl)}
+	return driver.Traits{Sessions: true, Lease: b.current.server.Timeout()}
+}
+
+// Claim implements [driver.Backend].
+func (b *Backend) Claim(request *driver.Ticket) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t, _ := request.State.(*ticket)
+	switch {
+	case b.closed:
+		b.mu.later(func() { request.Listener.Failed(driver.ErrClosed) })
+	case t == nil:
+		b.sessionWithRoom().enqueue(request)
+	case t.isWaiting():
+		t.claimAgain()
+	}
+}
+
+// Renew implements [driver.Backend]. The session's heartbeats renew all its locks
+// at once, so this only reports how far they have come.
+func (b *Backend) Renew(request *driver.Ticket) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t, _ := request.State.(*ticket)
+	switch {
+	case b.closed:
+		b.mu.later(func() { request.Listener.Failed(driver.ErrClosed) })
+	case t == nil || t.stage == gone:
+		b.mu.later(func() { request.Listener.Lost(driver.ErrGone) })
+	case t.intent == revoked:
+		b.mu.later(func() { request.Listener.Lost(driver.ErrBroken) })
+	default:
+		t.renew()
+	}
+}
+
+// Release implements [driver.Backend].
+func (b *Backend) Release(request *driver.Ticket, keep time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t, _ := request.State.(*ticket)
+	switch {
+	case b.closed:
+		if t != nil && t.isRunning() { // Close is waiting for this
+			t.leave()
+			t.queue().settle()
+		}
+		b.mu.later(func() { request.Listener.Released(driver.ErrClosed) })
+	case t == nil:
+		b.mu.later(func() { request.Listener.Released(nil) })
+	default:
+		t.release(keep)
+	}
 }
 
 // Close implements [driver.Backend]. Holders are told, and have up to a second to
 // let go before their locks are freed. Locks that HoldAtLeast keeps stay kept.
 func (b *Backend) Close() error {
-	b.shutDown()
+	b.startClosing()
 	b.running.Wait()
 	return nil
 }
 
-func (b *Backend) shutDown() {
+func (b *Backend) startClosing() {
 	b.mu.Lock()
-	defer b.unlock()
+	defer b.mu.Unlock()
 	if b.closed {
 		return
 	}
@@ -130,38 +163,15 @@ func (b *Backend) shutDown() {
 // long as it can, since only tickets of one session keep their order and share
 // their listings.
 func (b *Backend) sessionWithRoom() *session {
-	if b.current.load < sessionCapacity {
+	if b.current.pathBytes < sessionCapacity {
 		return b.current
 	}
 	for s := range b.sessions {
-		if s.load < sessionCapacity/2 {
+		if s.pathBytes < sessionCapacity/2 {
 			b.current = s
 			return s
 		}
 	}
 	b.current = b.newSession()
 	return b.current
-}
-
-// later runs f outside the mutex, after all that was put off before it. The
-// order matters: a Lost that overtook its Granted would be ignored.
-func (b *Backend) later(f func()) { b.outbox = append(b.outbox, f) }
-
-// unlock lets go of the mutex and empties the outbox, unless another goroutine
-// is already doing so.
-func (b *Backend) unlock() {
-	if !b.delivering {
-		b.delivering = true
-		for len(b.outbox) > 0 {
-			due := b.outbox
-			b.outbox = nil
-			b.mu.Unlock()
-			for _, f := range due {
-				f()
-			}
-			b.mu.Lock()
-		}
-		b.delivering = false
-	}
-	b.mu.Unlock()
 }

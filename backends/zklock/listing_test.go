@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/distlock/distlock/backends/driver"
 )
@@ -19,14 +18,14 @@ func fits(limits []int32) bool { return len(limits) <= int(slices.Min(limits)) }
 func TestHeadStaysOutUntilOneOfItsBlockersGoes(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	limitsOf := func(nodes []*node, head *ticket) []int32 {
-		limits := []int32{head.limit}
+		limits := []int32{head.node.limit}
 		for _, n := range nodes {
 			limits = append(limits, n.limit)
 		}
 		return limits
 	}
 	for range 2000 {
-		var l line
+		var l listing
 		var ahead []*node
 		for range r.IntN(9) {
 			ahead = append(ahead, &node{limit: randomLimit(r)})
@@ -40,7 +39,7 @@ func TestHeadStaysOutUntilOneOfItsBlockersGoes(t *testing.T) {
 			if l.admits(head) || fits(limitsOf(blockers, head)) || len(blockers) != int(slices.Min(limitsOf(ahead, head))) {
 				t.Fatalf("%v (head first) has the blockers %v", limitsOf(ahead, head), limitsOf(blockers, head)[1:])
 			}
-			if head.limit == 1 && blockers[0] != ahead[len(ahead)-1] {
+			if head.node.limit == 1 && blockers[0] != ahead[len(ahead)-1] {
 				t.Fatal("a mutex watches another node than its predecessor")
 			}
 			i := r.IntN(len(ahead))
@@ -49,20 +48,6 @@ func TestHeadStaysOutUntilOneOfItsBlockersGoes(t *testing.T) {
 		}
 		if !l.admits(head) {
 			t.Fatalf("%v (head first) is not admitted", limitsOf(ahead, head))
-		}
-	}
-}
-
-func TestWriteVouchesOnlyForWhatAFollowerHasReported(t *testing.T) {
-	at := time.UnixMilli
-	c := contacts{{sent: at(0), reported: at(0)}}
-	for _, sent := range []int64{100, 600, 1199, 1200, 1700} {
-		c.add(at(sent), at(sent+100), 4*time.Second)
-	}
-	var start time.Time
-	for _, step := range [][2]int64{{150, 0}, {1299, 0}, {1300, 100}, {1799, 100}, {1800, 600}, {99000, 600}} {
-		if start = c.vouch(at(step[0]), start); !start.Equal(at(step[1])) {
-			t.Errorf("a write at %d ms starts the lease at %d, want %d", step[0], start.UnixMilli(), step[1])
 		}
 	}
 }

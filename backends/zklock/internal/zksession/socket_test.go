@@ -1,4 +1,4 @@
-package zklock
+package zksession
 
 import (
 	"encoding/binary"

@@ -1,18 +1,18 @@
-package zklock
+package zksession
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 )
 
 const diagnosisTimeout = time.Second
-
-var errHandshake = errors.New("the TLS handshake failed")
 
 // hostError is why one host gave no session, or lost it.
 type hostError struct {
@@ -23,25 +23,19 @@ type hostError struct {
 func (e *hostError) Error() string { return e.address + ": " + e.cause.Error() }
 func (e *hostError) Unwrap() error { return e.cause }
 
-// diagnose adds the likely cause to the failure of a first connection, which is
-// seldom more than "EOF". It asks the same port for a report, with and without TLS.
-func diagnose(ctx context.Context, err error, config *tls.Config) error {
+// Diagnose blocks to add the likely cause to an error from AwaitStart, which is seldom
+// more than "EOF". It asks the same port for a report, with and without TLS.
+func (s *Session) Diagnose(ctx context.Context, err error) error {
 	failed, ok := errors.AsType[*hostError](err)
 	if !ok {
 		return err
 	}
+	config := s.config.TLS()
 	var plain, secure error
-	pipeline(2, func(i int) {
-		if i == 0 {
-			_, plain = askReport(ctx, failed.address, nil, diagnosisTimeout)
-			return
-		}
-		if config == nil {
-			_, secure = askReport(ctx, failed.address, new(tls.Config), diagnosisTimeout)
-			return
-		}
-		_, secure = askReport(ctx, failed.address, config, diagnosisTimeout)
-	})
+	var asking sync.WaitGroup
+	asking.Go(func() { _, plain = askReport(ctx, failed.address, nil, diagnosisTimeout) })
+	asking.Go(func() { _, secure = askReport(ctx, failed.address, cmp.Or(config, new(tls.Config)), diagnosisTimeout) })
+	asking.Wait()
 	if cause := likelyCause(config != nil, plain, secure); cause != "" && ctx.Err() == nil {
 		return fmt.Errorf("%s: %w", cause, err)
 	}
@@ -67,9 +61,9 @@ func likelyCause(usesTLS bool, plain, secure error) string {
 		return "the server's certificate is not trusted: check the host's name and tls_ca="
 	case rejected || handshakeDone:
 		return "the server may want a client certificate that it trusts (tls_cert= and tls_key=), or be at its maxClientCnxns"
-	case isAny(plain, errHungUp, syscall.ECONNRESET, syscall.EPIPE): // it can be over before the dial returns
+	case IsAny(plain, errHungUp, syscall.ECONNRESET, syscall.EPIPE): // it can be over before the dial returns
 		return "the server hangs up at once: this host may be at the server's maxClientCnxns, or a proxy may have no server behind it"
-	case errors.Is(plain, errSilent):
+	case errors.Is(plain, ErrSilent):
 		return "the port is open and silent: it is not ZooKeeper's client port, or the server is frozen"
 	case errors.Is(plain, errNotZooKeeper):
 		return "the port is not ZooKeeper's client port, which is usually 2181"

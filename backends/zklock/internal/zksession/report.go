@@ -1,4 +1,4 @@
-package zklock
+package zksession
 
 import (
 	"cmp"
@@ -17,6 +17,9 @@ const (
 	maxReportSize = 4 << 10
 	// A zxid is a leader's epoch, and then a count of that leader's changes.
 	epochShift = 32
+
+	modeStandalone = "standalone"
+	modeLeader     = "leader"
 )
 
 var (
@@ -32,16 +35,14 @@ type report struct {
 }
 
 // isInCharge reports whether the server has every change that was ever made.
-func (r report) isInCharge() bool { return r.mode == "standalone" || r.mode == "leader" }
+func (r report) isInCharge() bool { return r.mode == modeStandalone || r.mode == modeLeader }
 
 // isForeign reports whether the server cannot be in an ensemble that was at floor
 // before the report, and at ceiling after it.
 func (r report) isForeign(floor, ceiling int64) bool {
 	// A new leader reports the start of its epoch, before any change has that zxid.
-	if r.zxid == r.zxid>>epochShift<<epochShift && r.zxid > ceiling {
-		return false
-	}
-	return r.zxid < floor || r.zxid > ceiling
+	startsEpoch := r.zxid%(1<<epochShift) == 0
+	return r.zxid < floor || r.zxid > ceiling && !startsEpoch
 }
 
 func askReport(ctx context.Context, address string, config *tls.Config, timeout time.Duration) (report, error) {
@@ -55,7 +56,7 @@ func askReport(ctx context.Context, address string, config *tls.Config, timeout 
 	_, _ = io.WriteString(conn, "srvr")
 	answer, _ := io.ReadAll(io.LimitReader(conn, maxReportSize))
 	if len(answer) == 0 && ctx.Err() != nil {
-		return report{}, errSilent
+		return report{}, ErrSilent
 	}
 	return parseReport(string(answer))
 }
@@ -92,7 +93,7 @@ func dial(ctx context.Context, address string, config *tls.Config) (net.Conn, er
 	config.ServerName = cmp.Or(config.ServerName, host)
 	secure := tls.Client(raw, config)
 	if err := secure.Handshake(); err != nil {
-		return nil, fmt.Errorf("%w: %w", errHandshake, err)
+		return nil, fmt.Errorf("the TLS handshake failed: %w", err)
 	}
 	return secure, nil
 }
