@@ -69,7 +69,7 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Backend, erro
 	case "redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster":
 		return openRedis(ctx, url, u, s)
 	case "zk", "zks":
-		return asBackend(zklock.Open(ctx, url, s.logger))
+		return asBackend(zklock.Open(ctx, url, zklock.Logger(s.logger)))
 	}
 	return nil, badURL(fmt.Errorf("unknown scheme %q: use redis, rediss, unix, redis+sentinel, redis+cluster, zk, zks or mem", u.Scheme))
 }

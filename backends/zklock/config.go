@@ -41,8 +41,11 @@ type config struct {
 	sequenceLimit int32
 }
 
-// Option sets what a URL cannot say.
+// Option sets what a URL cannot say. A nil Option sets nothing.
 type Option func(*config)
+
+// Logger sets where warnings about the server go. The default is slog.Default().
+func Logger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
 
 // TLS makes every connection use the given configuration, whatever the URL's
 // scheme; nil is the default one. It cannot be combined with the URL's tls_ parameters.
@@ -57,8 +60,11 @@ func newConfig(url string, opts []Option) (config, error) {
 	}
 	c := config{acl: zk.WorldACL(zk.PermAll), process: driver.ThisProcess(), sequenceLimit: math.MaxInt32}
 	for _, opt := range opts {
-		opt(&c)
+		if opt != nil {
+			opt(&c)
+		}
 	}
+	c.logger = cmp.Or(c.logger, slog.Default())
 	c.server.Hosts = u.Hosts(defaultPort)
 	switch {
 	case u.Scheme != "zk" && u.Scheme != "zks":

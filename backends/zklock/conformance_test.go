@@ -47,7 +47,7 @@ func conform(t *testing.T, urlAt func(root string) string, servers ...*testserve
 	backendtest.Run(t, backendtest.Harness{NewStore: func(t *testing.T) backendtest.Store {
 		root := "/" + rand.Text()
 		open := func(url string, lease time.Duration) (driver.Backend, error) {
-			return zklock.Open(t.Context(), testserver.WithParams(url, "ttl="+lease.String()), quiet)
+			return zklock.Open(t.Context(), testserver.WithParams(url, "ttl="+lease.String()), zklock.Logger(quiet))
 		}
 		store := backendtest.Store{
 			Open: func(lease time.Duration) (driver.Backend, error) { return open(urlAt(root), lease) },

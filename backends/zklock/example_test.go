@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log"
+	"log/slog"
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/zklock"
@@ -12,7 +13,7 @@ import (
 
 func ExampleOpen() {
 	ctx := context.Background()
-	backend, err := zklock.Open(ctx, "zk://zk1:2181,zk2:2181,zk3:2181/curator", nil)
+	backend, err := zklock.Open(ctx, "zk://zk1:2181,zk2:2181,zk3:2181/curator")
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -34,7 +35,16 @@ func ExampleTLS() {
 		log.Fatal(err)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13}
-	backend, err := zklock.Open(context.Background(), "zks://zk1:2281", nil, zklock.TLS(config))
+	backend, err := zklock.Open(context.Background(), "zks://zk1:2281", zklock.TLS(config))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backend.Close()
+}
+
+func ExampleLogger() {
+	logger := slog.Default().With("store", "zookeeper")
+	backend, err := zklock.Open(context.Background(), "zk://zk1:2181", zklock.Logger(logger))
 	if err != nil {
 		log.Fatal(err)
 	}

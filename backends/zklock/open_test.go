@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -23,7 +24,7 @@ import (
 
 func openError(t *testing.T, url string, opts ...Option) error {
 	t.Helper()
-	b, err := Open(t.Context(), url, nil, opts...)
+	b, err := Open(t.Context(), url, opts...)
 	if err == nil {
 		must(t, b.Close())
 	}
@@ -134,7 +135,7 @@ func TestOpenOnASilentServerEnds(t *testing.T) {
 	link.BlackHole()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := Open(ctx, link.Route(s.url("ttl=1h")), nil); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := Open(ctx, link.Route(s.url("ttl=1h"))); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("with a deadline, got %v", err)
 	}
 	if err := openError(t, link.Route(s.url("ttl=1s"))); !errors.Is(err, zksession.ErrSilent) {
@@ -193,4 +194,25 @@ func TestTLS(t *testing.T) {
 	wantError(t, openError(t, "zk://"+server.Addr()), "use zks://")
 	wantError(t, openError(t, "zks://"+server.PlainAddr()), "use zk://")
 	wantError(t, openError(t, server.URL(), TLS(new(tls.Config))), "not both")
+}
+
+func TestLoggerHearsOfABrokenConnection(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	link := proxy.New(t, s.server.Addr())
+	lines := make(lineWriter, 8)
+	b, err := Open(t.Context(), link.Route(s.url()), nil, Logger(slog.New(slog.NewTextHandler(lines, nil))))
+	must(t, err)
+	defer b.Close()
+	link.Cut()
+	if line := receive(t, "a warning", lines); !strings.Contains(line, "the connection to ZooKeeper broke") {
+		t.Errorf("got %s", line)
+	}
+}
+
+type lineWriter chan string
+
+func (w lineWriter) Write(line []byte) (int, error) {
+	w <- string(line)
+	return len(line), nil
 }

@@ -11,10 +11,8 @@ package zklock
 // queue.settle, which is the place to start reading.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -49,13 +47,12 @@ var _ driver.Backend = (*Backend)(nil)
 // up to 2 s for a server that may have only just started.
 //
 // ctx bounds only the opening. If url itself is wrong, the error matches
-// backends.ErrBadURL. A nil logger means [slog.Default].
-func Open(ctx context.Context, url string, logger *slog.Logger, opts ...Option) (*Backend, error) {
+// backends.ErrBadURL.
+func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 	c, err := newConfig(url, opts)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", storeurl.ErrBad, err)
 	}
-	c.logger = cmp.Or(logger, slog.Default())
 	b := &Backend{config: c, sessions: map[*session]struct{}{}}
 	b.mu.Lock()
 	s := b.newSession()
