@@ -14,6 +14,8 @@ type request struct {
 	clock    *queue.Table
 	deadline queue.Moment
 	overtime time.Duration // how long a set with Wait(0) still waits; see set.go
+	handle   bool          // see Lock
+	member   standIn       // set for a caller who may be gathered into a batch
 }
 
 func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle bool) (*Lock, error) {
@@ -25,28 +27,40 @@ func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle boo
 	if invalid != nil {
 		return nil, watch.refused(invalid)
 	}
-	r := &request{settings: s, clock: l.table, deadline: queue.Never}
-	if s.wait <= longest {
-		r.deadline = l.table.Now() + s.wait
+	lock, err := l.obtain(ctx, key, &request{settings: s, handle: handle})
+	if err != nil {
+		return nil, watch.refused(err)
+	}
+	lock.enter(ctx, s, watch)
+	return lock, nil
+}
+
+// obtain returns a Lock that has all its parts, and has yet to be entered.
+func (l *Locker) obtain(ctx context.Context, key Key, r *request) (*Lock, error) {
+	if err := r.checkStore(l.backend); err != nil {
+		return nil, err
+	}
+	r.clock, r.deadline = l.table, queue.Never
+	if r.wait <= longest {
+		r.deadline = l.table.Now() + r.wait
 	}
 	for {
 		if err := ctx.Err(); err != nil {
-			return nil, watch.refused(err)
+			return nil, err
 		}
-		lock := l.newLock(ctx, key, s.limit, handle)
+		lock := l.newLock(ctx, key, r.limit, r.handle)
 		err := lock.take(ctx, r)
 		if err == nil {
 			if err = ctx.Err(); err == nil && lock.check() == nil {
-				lock.enter(ctx, s, watch)
 				return lock, nil
 			}
 		}
 		lock.giveUp(r, err)
 		switch {
 		case err != nil:
-			return nil, watch.refused(err)
+			return nil, err
 		case r.isOver():
-			return nil, watch.refused(refusal(ctx, key.String(), lock.lost()))
+			return nil, refusal(ctx, key.String(), lock.lost())
 		}
 		// One of a set was lost while the rest were awaited: start again.
 	}
@@ -55,6 +69,14 @@ func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle boo
 func (r *request) now() queue.Moment { return r.clock.Now() }
 
 func (r *request) isOver() bool { return r.deadline <= r.now()-r.overtime }
+
+// owner returns what package queue is to know k's caller as.
+func (r *request) owner(k *Lock) queue.Owner {
+	if r.member != nil {
+		return r.member.standFor((*owner)(k))
+	}
+	return (*owner)(k)
+}
 
 func (k *Lock) take(ctx context.Context, r *request) error {
 	if err := k.reenter(); err != nil {
@@ -65,7 +87,7 @@ func (k *Lock) take(ctx context.Context, r *request) error {
 
 func (k *Lock) join(p *part, r *request, try bool) {
 	if p.outer == nil {
-		k.locker.table.Join(&p.Hold, (*owner)(k), p.name, r.mode(p.limit), try)
+		k.locker.table.Join(&p.Hold, r.owner(k), p.name, r.mode(p.limit), try)
 		return
 	}
 	name, mode := p.gate()

@@ -60,6 +60,8 @@ func refusal(ctx context.Context, lock string, why error) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case errors.Is(why, queue.ErrGathered):
+		return why // WrapBatch does not pass it on
 	case errors.Is(why, queue.ErrHeld), errors.Is(why, queue.ErrCrowded):
 		return describe(ErrBusy, lock, why)
 	case errors.Is(why, errors.ErrUnsupported):

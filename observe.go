@@ -11,7 +11,8 @@ import (
 //
 // Each call gets Waiting, then Acquired if it takes its lock, then Done. Each
 // method is given the context that the one before it returned, which must derive
-// from the one that it was given. The holder's context derives from Acquired's.
+// from the one that it was given. The holder's context derives from Acquired's,
+// but for a batch's, which has no one caller's values.
 type Observer interface {
 	Waiting(ctx context.Context, e Event) context.Context
 	Acquired(ctx context.Context, e Event) context.Context
@@ -25,6 +26,7 @@ type Event struct {
 
 	Waited    time.Duration // from Acquired on, and for a refusal
 	Reentered bool          // from Acquired on: the context held all of Key already
+	Batch     int           // from Acquired on: how many callers of WrapBatch entered together, or 0
 
 	// These are set for Done.
 	Outcome Outcome
@@ -63,12 +65,24 @@ func (l *Locker) watch(ctx context.Context, key Key, s settings) (context.Contex
 }
 
 func (w *watch) acquired(k *Lock) context.Context {
-	now := time.Now()
-	w.event.Waited, w.since = now.Sub(w.since), now
 	w.event.Reentered = true
 	for i := range k.parts {
 		w.event.Reentered = w.event.Reentered && k.parts[i].outer != nil
 	}
+	return w.entered()
+}
+
+// batched is acquired, for one of the callers who share a Lock.
+func (w *watch) batched(size int) {
+	if w != nil {
+		w.event.Batch = size
+		w.entered()
+	}
+}
+
+func (w *watch) entered() context.Context {
+	now := time.Now()
+	w.event.Waited, w.since = now.Sub(w.since), now
 	w.ctx = w.observer.Acquired(w.ctx, w.event)
 	return w.ctx
 }

@@ -1,8 +1,10 @@
 package distlock
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
@@ -29,6 +31,8 @@ const (
 	maxHoldersOption
 	leaseOption
 	holdAtLeastOption
+	ttlOption
+	maxBatchOption
 )
 
 // Wait bounds how long a call waits for its lock, by default 3 s. Zero makes one
@@ -57,6 +61,15 @@ func Lease(d time.Duration) Option { return Option{leaseOption, int64(d)} }
 // run once although the instances' clocks differ.
 func HoldAtLeast(d time.Duration) Option { return Option{holdAtLeastOption, int64(d)} }
 
+// TTL shortens the lease that is renewed while the lock is held, and so the time for
+// which its holder's death blocks others. It is at least 1 s, and never lengthens
+// the Backend's own. A store that cannot honour it fails the call with ErrInvalidOption.
+func TTL(d time.Duration) Option { return Option{ttlOption, int64(d)} }
+
+// MaxBatch limits how many callers of WrapBatch enter together, by default 256.
+// Other calls refuse it.
+func MaxBatch(n int) Option { return Option{maxBatchOption, int64(n)} }
+
 // CheckOptions returns the ErrInvalidOption that a call with opts would. An
 // adapter uses it to fail when it is wired, not at its first request.
 func CheckOptions(opts ...Option) error {
@@ -67,6 +80,7 @@ func CheckOptions(opts ...Option) error {
 // settings are a call's Options, checked.
 type settings struct {
 	wait, lease, holdAtLeast time.Duration
+	ttl                      time.Duration
 	limit                    int32
 	fair                     bool
 }
@@ -89,6 +103,10 @@ func resolve(defaultWait time.Duration, opts []Option) (settings, error) {
 			s.lease, err = d, checkHold("Lease", d)
 		case holdAtLeastOption:
 			s.holdAtLeast, err = d, checkHold("HoldAtLeast", d)
+		case ttlOption:
+			s.ttl, err = d, checkTTL(d)
+		case maxBatchOption:
+			err = invalidOption("MaxBatch is for WrapBatch alone")
 		}
 		if err != nil {
 			return s, err
@@ -123,6 +141,33 @@ func checkHold(option string, d time.Duration) error {
 	return checkWait(option, d)
 }
 
+// minTTL leaves a holder time to renew on a busy machine.
+const minTTL = time.Second
+
+func checkTTL(d time.Duration) error {
+	if d < minTTL {
+		return invalidOption("TTL(%v) is under %v: a Duration counts nanoseconds, so multiply by a unit such as time.Second", d, minTTL)
+	}
+	return nil
+}
+
+// checkStore refuses a TTL that b would ignore.
+func (s settings) checkStore(b Backend) error {
+	if s.ttl == 0 {
+		return nil
+	}
+	if traits := driver.TraitsOf(b); traits.Sessions && (traits.Lease == 0 || s.ttl < traits.Lease) {
+		return fmt.Errorf("%w: TTL(%v): this store's locks all live as long as their Backend's session, so set ttl= in its URL instead: %w",
+			ErrInvalidOption, s.ttl, errors.ErrUnsupported)
+	}
+	return nil
+}
+
+// hasOption reports whether opts has an Option of this kind.
+func hasOption(opts []Option, kind optionKind) bool {
+	return slices.ContainsFunc(opts, func(o Option) bool { return o.kind == kind })
+}
+
 func checkMaxHolders(n int64) error {
 	if n < 1 || n >= driver.Unlimited {
 		return invalidOption("MaxHolders(%d) must be from 1 to %d", n, driver.Unlimited-1)
@@ -140,6 +185,9 @@ func (s settings) mode(limit int32) queue.Mode {
 		// A timer ends the hold on time. The store's lease only frees the lock of
 		// a holder that died, and whole seconds let similar callers share turns.
 		mode.MaxLease = (s.lease + time.Second - 1).Truncate(time.Second)
+	}
+	if s.ttl > 0 && (s.lease == 0 || s.ttl < mode.MaxLease) {
+		mode.MaxLease = s.ttl
 	}
 	return mode
 }

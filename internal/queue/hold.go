@@ -59,7 +59,7 @@ type Hold struct {
 //
 //	idle    -> waiting  Join
 //	waiting -> holding  a ticket admits it
-//	waiting -> idle     it is refused
+//	waiting -> idle     it is refused, or gathered
 //	waiting -> leaving  it is refused as busy, and its pending ticket is released
 //	holding -> idle     it leaves, and other Holds go on using its ticket
 //	holding -> leaving  it leaves, and its ticket is released
