@@ -78,7 +78,7 @@ compat-newest: servers
 	GOWORK=off go test -modfile=bin/newest.mod -run Conformance $(ARGS) ./backends/...
 
 servers:
-	@scripts/require.sh redis zookeeper
+	@scripts/require.sh redis zookeeper postgres mariadb
 
 fetch: $(patsubst %,$(SERVERS)/%/fetched,$(COMPAT_REDIS) $(COMPAT_ZOOKEEPER))
 

@@ -28,6 +28,23 @@ for tool; do
 			missing zookeeper "ZooKeeper, with DISTLOCK_ZK_CLASSPATH set to its jars, such as '/opt/zookeeper/lib/*'"
 		have java || missing default-jre-headless "Java, for ZooKeeper"
 		;;
+	postgres)
+		if [ -n "${DISTLOCK_POSTGRES_BIN:-}" ]; then
+			have "$DISTLOCK_POSTGRES_BIN/initdb" && continue
+			echo "DISTLOCK_POSTGRES_BIN names $DISTLOCK_POSTGRES_BIN, which has no initdb." >&2
+			exit 1
+		fi
+		ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || have initdb ||
+			missing postgresql "PostgreSQL, with initdb on PATH"
+		;;
+	mariadb)
+		have "${DISTLOCK_MARIADB_BASE:-/usr}/bin/mariadb-install-db" && continue
+		if [ -n "${DISTLOCK_MARIADB_BASE:-}" ]; then
+			echo "DISTLOCK_MARIADB_BASE names $DISTLOCK_MARIADB_BASE, which has no bin/mariadb-install-db." >&2
+			exit 1
+		fi
+		missing mariadb-server "MariaDB, with DISTLOCK_MARIADB_BASE set to its prefix, such as /opt/homebrew/opt/mariadb"
+		;;
 	cc) have "$(go env CC | cut -d' ' -f1)" || missing "gcc libc6-dev" "a C compiler, for Go's race detector" ;;
 	jdk) have javac || missing default-jdk-headless "a JDK, with javac on PATH" ;;
 	maven) have mvn || missing maven "Maven, with mvn on PATH" ;;
@@ -53,5 +70,6 @@ fi
 
 echo "Installing with ${sudo:+sudo }apt-get:$packages"
 $sudo apt-get update -qq
+# --no-remove: MariaDB's package would otherwise replace an installed MySQL.
 # shellcheck disable=SC2086 # One word for each package.
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $packages
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-remove --no-install-recommends $packages

@@ -20,12 +20,13 @@ type settings struct {
 type aclUser struct{ name, password, rules string }
 
 // Config adds lines to each data server's configuration file, where they
-// override the defaults: "maxmemory 2mb" for Redis, "syncLimit=50" for ZooKeeper.
+// override the defaults: "maxmemory 2mb" for Redis, "syncLimit=50" for ZooKeeper,
+// "max_connections=20" for PostgreSQL or MariaDB.
 func Config(lines ...string) Option {
 	return func(s *settings) { s.config = append(s.config, lines...) }
 }
 
-// Password protects Redis's default user. The URL carries it.
+// Password protects Redis's default user, or PostgreSQL's superuser. The URL carries it.
 func Password(password string) Option {
 	return func(s *settings) { s.password = password }
 }
@@ -53,7 +54,7 @@ func FailureTimeout(d time.Duration) Option {
 // Ensemble.Link.
 func ProxiedQuorum() Option { return func(s *settings) { s.proxiedQuorum = true } }
 
-// Production runs ZooKeeper as it is deployed, for benchmarks: with the JVM's
-// own compiler and heap settings, and syncing its log to disk. By default it
-// is tuned to start quickly instead.
+// Production runs ZooKeeper or PostgreSQL as it is deployed, for benchmarks:
+// syncing its log to disk, and with the JVM's own compiler and heap settings.
+// By default they are tuned to start quickly instead.
 func Production() Option { return func(s *settings) { s.production = true } }

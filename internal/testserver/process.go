@@ -18,6 +18,10 @@ type Process struct {
 	dir     string
 	command []string
 	answers func() error
+	// attributes are those of each start. They default to DieWithParent's.
+	attributes *syscall.SysProcAttr
+	// killSignal ends the process at once, with all that it has forked.
+	killSignal syscall.Signal
 
 	mu      sync.Mutex
 	current *os.Process // nil while it is down
@@ -32,16 +36,18 @@ func (s *site) newProcess(configFile string, config, command []string, answers f
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{dir: dir, command: command, answers: answers}
+	p := &Process{dir: dir, command: command, answers: answers, attributes: DieWithParent(), killSignal: syscall.SIGKILL}
 	s.onClose(p.retire)
 	return p, os.WriteFile(filepath.Join(dir, configFile), []byte(strings.Join(config, "\n")+"\n"), 0o600)
 }
 
-// Kill ends the process with SIGKILL, if it runs, and waits until it has gone.
-func (p *Process) Kill() {
+// Kill ends the process as a crash does, if it runs, and waits until it has gone.
+func (p *Process) Kill() { p.stop(p.killSignal) }
+
+func (p *Process) stop(signal syscall.Signal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.kill()
+	p.end(signal)
 }
 
 // Restart kills the process if it runs, starts it on the same ports and files,
@@ -94,7 +100,7 @@ func (p *Process) spawn() (exited <-chan struct{}, err error) {
 	if p.retired {
 		return nil, errors.New("the server is closed")
 	}
-	p.kill()
+	p.end(p.killSignal)
 	log, err := os.OpenFile(p.logFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
@@ -102,7 +108,7 @@ func (p *Process) spawn() (exited <-chan struct{}, err error) {
 	defer log.Close()
 
 	cmd := exec.Command(p.command[0], p.command[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = p.dir, log, log, DieWithParent()
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = p.dir, log, log, p.attributes
 	started, done := make(chan error), make(chan struct{})
 	go func() {
 		// The parent, for Pdeathsig, is the thread that forked. Keep it alive.
@@ -122,11 +128,26 @@ func (p *Process) spawn() (exited <-chan struct{}, err error) {
 	return done, nil
 }
 
-func (p *Process) kill() {
-	if p.current != nil {
-		_ = p.current.Kill() // it may have exited already
-		<-p.exited
-		p.current = nil
+func (p *Process) end(signal syscall.Signal) {
+	if p.current == nil {
+		return
+	}
+	_ = p.current.Signal(signal) // it may have exited already
+	if p.paused {
+		p.signalFamily(syscall.SIGCONT) // or only SIGKILL would be acted on
+	}
+	<-p.exited
+	p.current = nil
+}
+
+// signalFamily signals the process and its children. PostgreSQL serves each
+// connection from a child, in a process group of its own.
+func (p *Process) signalFamily(signal syscall.Signal) {
+	if p.current.Signal(signal) != nil {
+		return // it has exited, and its id may be another's by now
+	}
+	for _, child := range children(p.current.Pid) {
+		_ = syscall.Kill(child, signal) // it may have exited already
 	}
 }
 
@@ -134,14 +155,14 @@ func (p *Process) retire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.retired = true
-	p.kill()
+	p.end(p.killSignal)
 }
 
 func (p *Process) setPaused(paused bool, signal syscall.Signal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.current != nil {
-		_ = p.current.Signal(signal) // it may have exited already
+		p.signalFamily(signal)
 		p.paused = paused
 	}
 }

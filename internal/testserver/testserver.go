@@ -1,5 +1,5 @@
-// Package testserver runs real Redis and ZooKeeper servers on loopback ports,
-// for tests, benchmarks and chaos runs.
+// Package testserver runs real stores and databases on loopback ports, for
+// tests, benchmarks and chaos runs.
 //
 // Each topology has a Start function, whose caller must Close the result, and
 // a New function for tests. New skips the test if the server's program is
@@ -10,6 +10,9 @@
 //	DISTLOCK_REQUIRE_SERVERS=1  fail a test instead of skipping it
 //	DISTLOCK_REDIS_SERVER       the Redis program; default redis-server
 //	DISTLOCK_ZK_CLASSPATH       ZooKeeper's jars; default those of Debian's package
+//	DISTLOCK_POSTGRES_BIN       the directory of PostgreSQL's programs; default
+//	                            Debian's newest, or else that of initdb on PATH
+//	DISTLOCK_MARIADB_BASE       where MariaDB is installed; default /usr
 package testserver
 
 import (
