@@ -12,7 +12,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock"
-	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/backends/redislock"
 	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
@@ -53,7 +52,7 @@ func TestOpenAndALentClientNameEachMissingRight(t *testing.T) {
 		_, err := redislock.Open(t.Context(), servers.URL(), opts...)
 		lent := lend(t, redis.NewClient(&redis.Options{Addr: server.Addr(), Username: "locks", Password: secret}), opts...)
 		for _, err := range []error{err, lent.enter(job)} {
-			if !errors.Is(err, distlock.ErrRefused) && !errors.Is(err, driver.ErrRefused) || !strings.Contains(strings.ToUpper(err.Error()), missing) {
+			if !errors.Is(err, distlock.ErrRefused) || !strings.Contains(strings.ToUpper(err.Error()), missing) {
 				t.Errorf("%s: got %v, want a refusal that names %s", rules, err, missing)
 			}
 		}

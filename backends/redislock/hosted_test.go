@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/distlock/distlock"
-	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/backends/redislock"
 	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
@@ -158,8 +157,8 @@ func TestServerWithoutInfoIsRefusedUnlessTheRiskIsAccepted(t *testing.T) {
 			server := testserver.NewRedis(t)
 			url := standIn(t, server, dialect)
 			_, err := redislock.Open(t.Context(), url)
-			wantFailure(t, err, driver.ErrRefused, cause)
-			wantFailure(t, err, driver.ErrRefused, "info=optional")
+			wantFailure(t, err, distlock.ErrRefused, cause)
+			wantFailure(t, err, distlock.ErrRefused, "info=optional")
 
 			lock := open(t, url, "info=optional", "ttl=4s").hold(t, job)
 			must(t, server.Restart())
@@ -172,7 +171,7 @@ func TestOldServerIsRefusedByItsVersion(t *testing.T) {
 	t.Parallel()
 	server := testserver.NewRedis(t, testserver.Config(`rename-command ZMSCORE ""`))
 	_, err := redislock.Open(t.Context(), standIn(t, server, editInfo("_version:[%d.]+", "_version:5.0.14")))
-	wantFailure(t, err, driver.ErrRefused, "(version 5.0.14) lacks or forbids ZMSCORE; locks need Redis 6.2")
+	wantFailure(t, err, distlock.ErrRefused, "(version 5.0.14) lacks or forbids ZMSCORE; locks need Redis 6.2")
 }
 
 func TestFailedConnectionGivesItsLikelyCause(t *testing.T) {
