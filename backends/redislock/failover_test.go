@@ -208,8 +208,10 @@ func TestDeadClusterMasterFailsOnlyItsOwnLocks(t *testing.T) {
 	}
 	cluster.Nodes[0].Kill()
 	eventually.True(t, "the Cluster marks the master as failed", func() bool {
-		return strings.Contains(p.enter(dead[0], distlock.Wait(0)).Error(), redis.ErrClusterTopologyUnhealthy.Error())
+		nodes, _ := cluster.Nodes[1].Do("cluster", "nodes").Text()
+		return strings.Contains(nodes, "master,fail ")
 	})
+	wantFailure(t, p.enter(dead[0], distlock.Wait(time.Second)), distlock.ErrUnavailable, "") // which reloads the map of slots
 	var callers sync.WaitGroup
 	for i, key := range append(live, dead...) {
 		callers.Go(func() {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -156,7 +157,9 @@ func fillCache(t *testing.T, server *testserver.Redis, n int) {
 			}
 			return nil
 		})
-		must(t, err)
+		if !redis.IsOOMError(err) { // the pipeline's own buffer can leave no room
+			must(t, err)
+		}
 	}
 }
 
@@ -196,18 +199,46 @@ func TestLocksWithNoExpiryEndAndAreSweptAway(t *testing.T) {
 	must(t, lock.Release())
 }
 
+func TestShortLivedProcessesSweepToo(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t, testserver.Config("maxmemory-policy volatile-lru"))
+	dead := open(t, server.URL(), "ttl=1s")
+	dead.hold(t, job)
+	must(t, dead.backend.Close())
+	eventually.True(t, "the dead holder's lock is gone", func() bool {
+		defer open(t, server.URL()).backend.Close()
+		time.Sleep(200 * time.Millisecond)
+		return isEmpty(server)()
+	})
+}
+
+func TestSharedHolderOutlivesAnExpiryFromTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t, testserver.Config("maxmemory-policy volatile-lru"))
+	must(t, server.Do("set", "distlock:witness{0}:sweeper", "").Err()) // a sweep would mend it too, on so few keys
+	lock := open(t, server.URL(), "ttl=1h").hold(t, job, distlock.Shared())
+	must(t, server.Do("pexpire", "distlock:{job}", time.Hour.Milliseconds()).Err())
+	eventually.True(t, "the expiry is gone again", func() bool { return server.Do("pttl", "distlock:{job}").Val() == int64(-1) })
+	must(t, lock.Release())
+}
+
 func TestHeldLocksFollowAChangeOfPolicy(t *testing.T) {
 	t.Parallel()
 	cluster := testserver.NewCluster(t, 0)
-	lock := open(t, cluster.URL(), "ttl=1h").hold(t, job)
+	p := open(t, cluster.URL(), "ttl=1h")
+	lock := p.hold(t, job)
 	master := cluster.Nodes[holderOf(cluster)]
 	for _, policy := range []string{"volatile-lru", "noeviction"} {
 		must(t, master.Do("config", "set", "maxmemory-policy", policy).Err())
 		eventually.True(t, "the lock is stored to suit "+policy, func() bool {
 			return (master.Do("pttl", "distlock:{job}").Val() == int64(-1)) == (policy == "volatile-lru")
 		})
+		if policy == "volatile-lru" {
+			must(t, p.Do(t.Context(), distlock.Each("kept", 1, 2, 3, 4, 5, 6, 7, 8), func(context.Context) error { return nil }, distlock.HoldAtLeast(4*time.Second)))
+		}
 	}
 	must(t, lock.Release())
+	eventually.True(t, "the locks that were kept with no expiry have gone", isEmpty(master))
 }
 
 func TestNothingIsGrantedWhileLocksCanBeEvicted(t *testing.T) {
@@ -252,22 +283,24 @@ func TestWitnessWhoseSlotMovesStillCatchesAFlush(t *testing.T) {
 	t.Parallel()
 	cluster := testserver.NewCluster(t, 0)
 	p := open(t, cluster.URL(), "ttl=1h")
-	p.hold(t, job)
-	at := holderOf(cluster)
+	const first = "distlock:witness{0}"
+	at := slices.IndexFunc(cluster.Nodes, func(node *testserver.Redis) bool { return node.Do("exists", first).Val() == int64(1) })
 	source, target := cluster.Nodes[at], cluster.Nodes[(at+1)%3]
-	witnesses, err := source.Do("keys", "distlock:witness{*}").StringSlice()
-	must(t, err)
-	finish := migrate(t, cluster, source, target, witnesses[0])
-	stillGrants := func() {
-		for i := range 20 {
-			must(t, p.enter(distlock.Name(fmt.Sprint(i)))) // a pause would last an hour
-		}
+	finish := migrate(t, cluster, source, target, first)
+	var keys []distlock.Key
+	for i := range 20 {
+		keys = append(keys, distlock.Name(fmt.Sprint(i)))
 	}
-	stillGrants()
+	must(t, p.enter(distlock.All(keys...))) // a pause would last an hour
 	finish()
-	stillGrants()
+	eventually.True(t, "the target uses the name that newcomers will", func() bool {
+		about, _ := target.Info("server")
+		stored, _ := target.Do("get", first).Text()
+		return strings.Contains(stored, about["run_id"])
+	})
+	must(t, p.enter(distlock.All(keys...)))
 	must(t, source.Do("flushall").Err())
-	wantFailure(t, p.enter(job, distlock.Fair(), distlock.Wait(2*time.Second)), distlock.ErrUnavailable, "flushed")
+	wantFailure(t, p.enter(distlock.All(keys...), distlock.Wait(2*time.Second)), distlock.ErrUnavailable, "flushed")
 }
 
 // migrate moves a key to target, and leaves its slot migrating until finish is called.

@@ -77,7 +77,7 @@ func (w *watcher) examine(ctx context.Context, known *view) (*view, error) {
 		if isSameRun && known.witnessKey != next.witnessKey {
 			e = e.afterMove()
 		}
-	case e.stored == nil || e.stored.Acks > len(next.sample.replicas):
+	case e.stored == nil || len(goneReplicas(*e.stored, next.sample)) > 0:
 		e.alone = w.presence.isAlone(ctx, w.conn)
 	}
 	next.witness = e.judge()
@@ -87,6 +87,9 @@ func (w *watcher) examine(ctx context.Context, known *view) (*view, error) {
 		next.ackTimeout, next.heirNeeds, next.youngUntil = known.ackTimeout, known.heirNeeds, known.youngUntil
 	} else {
 		w.replicas = replicaCount{waived: e.alone}
+	}
+	if known == nil && next.witness.Acks > 0 {
+		next.heirNeeds = 0 // it has granted nothing, so judging an heir is for those who have
 	}
 	if known == nil && b.grace == GraceAlways {
 		next.youngUntil = next.sample.startedBy.add(b.ttl)
@@ -122,8 +125,10 @@ func (w *watcher) read(ctx context.Context, known *view) (*view, info, error) {
 
 	switch err := stored.Err(); {
 	case m.cluster != nil && (known == nil || isRedirection(err)):
-		v.witnessKey, v.witnessText, err = m.cluster.findWitness(ctx, m, w.conn)
-		return v, about, err
+		return v, about, m.cluster.placeWitness(ctx, m, w.conn, v, "")
+	case m.cluster != nil && v.witnessText == known.witnessText && v.sample.runID == known.sample.runID:
+		// It may have gained the slot of an earlier name, which newcomers would use.
+		return v, about, m.cluster.placeWitness(ctx, m, w.conn, v, key)
 	case err != nil && !errors.Is(err, redis.Nil):
 		return nil, nil, fmt.Errorf("the key %q: %w", key, classify(err))
 	}

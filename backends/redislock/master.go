@@ -71,6 +71,11 @@ func (m *master) forEachMaster(ctx context.Context, fn func(context.Context, *ma
 	return fn(ctx, m)
 }
 
+func (m *master) storesWithoutExpiry() bool {
+	v := m.watcher.view.Load()
+	return v != nil && v.noExpiry
+}
+
 // predecessor returns the last view of the master whose place the described server
 // has. In a Cluster, a promoted replica has another address than its master had.
 func (m *master) predecessor(last *view, about info) *view {

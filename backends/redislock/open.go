@@ -45,8 +45,11 @@ func awaitSettled(ctx context.Context, m *master) error {
 	if err != nil {
 		return err
 	}
-	if left := v.witness.GrantsFrom.sub(v.timeAt(time.Now())); v.guarded && left <= settleTime {
+	settled := v.witness.GrantsFrom
+	if left := settled.sub(v.timeAt(time.Now())); v.guarded && v.isPaused() && left <= settleTime {
 		sleep(ctx, left)
+		// A view dates the server's clock a little late, so only one from after the pause is sure.
+		_, _ = m.watcher.await(func(v *view) bool { return v.sample.time >= settled })
 	}
 	return m.withConn(func(*conn) error { return nil }) // so that the first call need not dial
 }

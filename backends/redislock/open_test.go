@@ -48,7 +48,7 @@ func handOver(t *testing.T, a, b process) {
 
 func TestEveryTopologyWorksWithTLSAndAnACLUser(t *testing.T) {
 	t.Parallel()
-	secured := []testserver.Option{testserver.TLS(), testserver.User("locks", secret, "~distlock:* &distlock:* +@all")}
+	secured := []testserver.Option{testserver.TLS(), testserver.User("locks", secret, "~distlock:* resetchannels &distlock:* +@all")}
 	for name, url := range map[string]func(*testing.T) string{
 		"single":   func(t *testing.T) string { return testserver.NewRedis(t, secured...).URL() },
 		"sentinel": func(t *testing.T) string { return testserver.NewSentinel(t, 1, secured...).URL() },

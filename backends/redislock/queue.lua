@@ -221,7 +221,7 @@ local function sets(stamp, noExpiry)
       call('PERSIST', key)
     elseif verb == RELEASE and held and isExclusive(ticket) then
       call('PEXPIRE', key, LIVENESS) -- only waiters are left, and they may be dead
-    elseif changedHolders then
+    elseif changedHolders or verb == SWEEP then
       trim(key)
     end
     return changedHolders and DONE or NONE

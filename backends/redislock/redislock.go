@@ -85,6 +85,7 @@ func start(client redis.UniversalClient, c config) *Backend {
 	})
 	b.topology.start()
 	b.layout.start()
+	b.running.Go(b.keepSharedLocksLasting)
 	return b
 }
 
@@ -125,6 +126,8 @@ type topology interface {
 	masterOf(ctx context.Context, key string) (*master, error)
 	// forEachMaster may call fn from several goroutines at once.
 	forEachMaster(ctx context.Context, fn func(context.Context, *master) error) error
+	// storesWithoutExpiry reports whether any master's locks have none.
+	storesWithoutExpiry() bool
 	close()
 }
 

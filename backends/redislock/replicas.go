@@ -10,6 +10,7 @@ package redislock
 // It is kept in the witness, for processes that start after the replicas have gone.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,12 +60,18 @@ func (w *watcher) countReplicas(ctx context.Context, next *view) error {
 	count.peak = max(count.peak, answered, needed)
 	count.isBelowPeak = answered < count.peak
 
+	// Only the counted replicas can speak for themselves: a newer one must not stand in
+	// for one that has been promoted.
+	counted := slices.DeleteFunc(slices.Clone(connected), func(r replica) bool { return !slices.Contains(next.witness.Replicas, r.addr) })
+	gone := len(goneReplicas(next.witness, next.sample))
 	switch {
-	case answered >= needed:
+	case gone == 0 && answered >= needed:
 		next.ackTimeout = min(ackMargin+2*time.Since(began), m.timeout*3/4)
-	case len(connected) >= needed && answered+countSyncing(connected) >= needed:
-		// The missing ones are here, loading our data, so none of them has taken over.
+	case gone == 0 && answered+countSyncing(counted) >= needed:
+		// The silent ones are here, loading our data, so none of them has taken over.
 	default:
+		needed = max(needed, answered+gone)
+		next.witness.Acks = needed
 		if count.shortSince.IsZero() {
 			count.shortSince = began
 		}
@@ -85,11 +92,27 @@ func (w *watcher) countReplicas(ctx context.Context, next *view) error {
 	next.witness.Acks, next.witness.Replicas, next.heirNeeds = answered, nil, noHeir
 	if answered > 0 {
 		next.heirNeeds = next.sample.offset
-		for _, r := range connected {
-			next.witness.Replicas = append(next.witness.Replicas, r.addr)
-		}
+		next.witness.Replicas = furthest(connected, answered)
 	}
 	return nil
+}
+
+// furthest returns the sorted addresses of the n replicas that have acknowledged most.
+// WAIT does not say which ones answered.
+func furthest(replicas []replica, n int) (addrs []string) {
+	byProgress := slices.SortedStableFunc(slices.Values(replicas), func(a, b replica) int { return cmp.Compare(b.offset, a.offset) })
+	for _, r := range byProgress[:min(n, len(replicas))] {
+		addrs = append(addrs, r.addr)
+	}
+	slices.Sort(addrs)
+	return addrs
+}
+
+// goneReplicas returns the counted replicas that are not connected.
+func goneReplicas(w witness, s sample) []string {
+	return slices.DeleteFunc(slices.Clone(w.Replicas), func(addr string) bool {
+		return slices.ContainsFunc(s.replicas, func(r replica) bool { return r.addr == addr })
+	})
 }
 
 func countSyncing(replicas []replica) (n int) {
@@ -118,10 +141,7 @@ func (w *watcher) whyKeepWaiting(ctx context.Context, v *view) error {
 	case m.cluster != nil:
 		return m.cluster.doubtMajority()
 	}
-	for _, addr := range v.witness.Replicas {
-		if slices.ContainsFunc(v.sample.replicas, func(r replica) bool { return r.addr == addr }) {
-			continue
-		}
+	for _, addr := range goneReplicas(v.witness, v.sample) {
 		if err := w.doubtReplica(ctx, addr, v.sample.replID); err != nil {
 			return err
 		}

@@ -93,14 +93,56 @@ func TestLentFailoverClientDoesNotGiveUpOnAReplicaOutOfReach(t *testing.T) {
 	must(t, lend(t, redis.NewFailoverClient(options), redislock.Sentinels(options)).enter(job))
 }
 
+// slowToLoad returns a master whose data takes a replica 10 s to load, once loadSlowly
+// has been called. A loading server answers after every 2 MB.
+func slowToLoad(t *testing.T) *testserver.Redis {
+	t.Helper()
+	master := testserver.NewRedis(t, testserver.Config("repl-diskless-sync-delay 0", "rdbcompression no"))
+	must(t, master.Do("eval", "for i = 1, 200 do redis.call('SET', 'data' .. i, string.rep('x', 2e5)) end return 1", 0).Err())
+	return master
+}
+
+func loadSlowly(t *testing.T, replica, master *testserver.Redis) {
+	t.Helper()
+	must(t, replica.Do("config", "set", "key-load-delay", "50000").Err())
+	follow(t, replica, master.Addr())
+}
+
+func TestNewReplicaDoesNotStandInForAPromotedOne(t *testing.T) {
+	t.Parallel()
+	master, promoted, joiner := slowToLoad(t), testserver.NewRedis(t), testserver.NewRedis(t)
+	follow(t, promoted, master.Addr())
+	p := open(t, master.URL())
+	awaitAcks(t, master, 1)
+	loadSlowly(t, joiner, master)
+	eventually.True(t, "the joiner is connected", func() bool {
+		replication, _ := master.Info("replication")
+		return replication["connected_slaves"] == "2"
+	})
+	must(t, promoted.Do("replicaof", "no", "one").Err())
+	wantFailure(t, p.enter(job, distlock.Wait(4*time.Second)), distlock.ErrUnavailable, "")
+	awaitAcks(t, master, 2)
+	wantFailure(t, p.enter(job, distlock.Wait(2*time.Second)), distlock.ErrUnavailable, "")
+}
+
+func TestProcessThatStartsDuringAFailoverPausesNobodyForALease(t *testing.T) {
+	t.Parallel()
+	servers := testserver.NewReplicated(t, 1)
+	link := proxy.New(t, servers.Master.Addr())
+	url := testserver.WithParams(link.Route(servers.URL()), "ttl=1h")
+	earlier := open(t, url)
+	must(t, servers.Replicas[0].Do("replicaof", "no", "one").Err())
+	newcomer := open(t, url)
+	link.MoveTo(servers.Replicas[0].Addr())
+	must(t, newcomer.enter(job))
+	must(t, earlier.enter(job))
+}
+
 func TestReplicaThatLoadsSlowlyPausesNothing(t *testing.T) {
 	t.Parallel()
-	quickSync := testserver.Config("repl-diskless-sync-delay 0")
-	master := testserver.NewRedis(t, quickSync)
-	replica := testserver.NewRedis(t, testserver.Config("loading-process-events-interval-bytes 1024"))
+	master, replica := slowToLoad(t), testserver.NewRedis(t)
 	p := open(t, master.URL(), "ttl=8s")
 	lock := p.hold(t, job)
-	must(t, master.Do("eval", "for i = 1, 2000 do redis.call('SET', 'data' .. i, string.rep(i, 100)) end return 1", 0).Err())
 	isLoading := func() bool {
 		persistence, _ := replica.Info("persistence")
 		return persistence["loading"] == "1"
@@ -114,19 +156,16 @@ func TestReplicaThatLoadsSlowlyPausesNothing(t *testing.T) {
 		if !isLoading() {
 			t.Fatal("the replica finished too soon for the test")
 		}
-		must(t, replica.Do("config", "set", "key-load-delay", "0").Err())
 		awaitAcks(t, master, 1)
 	}
 
-	must(t, replica.Do("config", "set", "key-load-delay", "10000").Err())
-	follow(t, replica, master.Addr())
+	loadSlowly(t, replica, master)
 	grantsWhileItLoads()
 
 	// A replica that was counted starts again from nothing.
 	must(t, replica.Restart())
 	must(t, replica.Do("replicaof", "no", "one").Err())
-	must(t, replica.Do("config", "set", "key-load-delay", "10000").Err())
-	follow(t, replica, master.Addr())
+	loadSlowly(t, replica, master)
 	grantsWhileItLoads()
 	must(t, lock.Release())
 }

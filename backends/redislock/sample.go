@@ -132,18 +132,17 @@ func newSample(i info, now time.Time) sample {
 // replica is one that is connected to its master.
 type replica struct {
 	addr    string
-	syncing bool // it has acknowledged nothing since it asked for the whole data set
+	offset  int64 // how much it has acknowledged
+	syncing bool  // it has acknowledged nothing since it asked for the whole data set
 }
 
 // parseReplica reads "ip=10.0.0.2,port=6379,state=online,offset=42,lag=0".
 func parseReplica(line string) replica {
-	fields := map[string]string{}
+	fields := info{}
 	for field := range strings.SplitSeq(line, ",") {
 		name, value, _ := strings.Cut(field, "=")
 		fields[name] = value
 	}
-	return replica{
-		addr:    net.JoinHostPort(fields["ip"], fields["port"]),
-		syncing: fields["state"] != "online" || fields["offset"] == "0",
-	}
+	offset := fields.number("offset")
+	return replica{addr: net.JoinHostPort(fields["ip"], fields["port"]), offset: offset, syncing: fields["state"] != "online" || offset == 0}
 }

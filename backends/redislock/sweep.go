@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -15,34 +16,65 @@ import (
 // with no expiry: those of dead processes, and those that HoldAtLeast kept. The
 // Backends of a master share one SCAN, and one of them takes a step each second.
 func (m *master) sweep() {
-	for sleep(m.life, lookPeriod) {
+	// The first step comes at once, since a command may not live for a second.
+	_, _ = m.watcher.first()
+	for hadNoExpiry, ok := false, true; ok; ok = sleep(m.life, lookPeriod) {
 		v := m.watcher.view.Load()
-		if v == nil || !v.noExpiry {
+		if v == nil || !v.noExpiry && !hadNoExpiry {
 			continue
 		}
-		if err := classify(m.withConn(func(c *conn) error { return m.takeSweepTurn(m.life, c, v.witnessKey) })); isRefusal(err) {
+		hadNoExpiry = v.noExpiry
+		work := m.sweepSome
+		if !v.noExpiry {
+			work = m.sweepAll
+		}
+		if err := classify(m.withConn(func(c *conn) error { return work(m.life, c, v.witnessKey) })); isRefusal(err) {
 			m.backend.warnOnce("Redis does not allow SCAN, so the lock of a dead process stays in memory until it is next used", "cause", err)
 			sleep(m.life, deniedPause)
 		}
 	}
 }
 
-func (m *master) takeSweepTurn(ctx context.Context, c *conn, witnessKey string) error {
-	turnKey, cursorKey := witnessKey+":sweeper", witnessKey+":cursor"
-	err := c.SetArgs(ctx, turnKey, m.backend.owner.name, redis.SetArgs{Mode: "NX", TTL: lookPeriod * 9 / 10}).Err()
-	if errors.Is(err, redis.Nil) {
-		return nil
-	} else if err != nil {
+func (m *master) sweepSome(ctx context.Context, c *conn, witnessKey string) error {
+	mine, err := takeTurn(ctx, c, witnessKey+":sweeper", lookPeriod*9/10)
+	if !mine {
 		return err
 	}
+	cursorKey := witnessKey + ":cursor"
 	cursor, _ := c.Get(ctx, cursorKey).Uint64() // without one, start again
 	// Going on while steps find much keeps the waste to a small share of the keys.
-	for worthwhile := true; worthwhile && err == nil; {
-		var keys []string
-		keys, cursor, err = c.Scan(ctx, cursor, m.backend.namespace+":{*}", scanStep).Result()
-		worthwhile = m.sweepKeys(keys) > scanStep/100 && cursor != 0
-	}
+	cursor, err = m.sweepFrom(ctx, c, cursor, scanStep/100)
 	return errors.Join(err, c.Set(ctx, cursorKey, cursor, 0).Err())
+}
+
+// sweepAll gives every lock an expiry again, once the server's policy has changed.
+func (m *master) sweepAll(ctx context.Context, c *conn, witnessKey string) error {
+	mine, err := takeTurn(ctx, c, witnessKey+":last-sweeper", settleTime)
+	if mine {
+		_, err = m.sweepFrom(ctx, c, 0, 0)
+	}
+	return err
+}
+
+// takeTurn reports whether no other Backend has taken this turn within the given time.
+func takeTurn(ctx context.Context, c *conn, key string, length time.Duration) (bool, error) {
+	err := c.SetArgs(ctx, key, "", redis.SetArgs{Mode: "NX", TTL: length}).Err()
+	if errors.Is(err, redis.Nil) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// sweepFrom scans until the end, or a step that removes fewer than least locks. It
+// returns the next cursor.
+func (m *master) sweepFrom(ctx context.Context, c *conn, cursor uint64, least int64) (uint64, error) {
+	for {
+		keys, next, err := c.Scan(ctx, cursor, m.backend.namespace+":{*}", scanStep).Result()
+		if removed := m.sweepKeys(keys); err != nil || next == 0 || removed < least {
+			return next, err
+		}
+		cursor = next
+	}
 }
 
 // sweepKeys returns how many of keys it removed.
@@ -61,4 +93,15 @@ func (m *master) sweepKeys(keys []string) int64 {
 	}
 	answers.Wait()
 	return removed.Load()
+}
+
+// keepSharedLocksLasting renews, each second, the locks that have no expiry and may have
+// several holders. The script of the first release takes no expiry for one that is too
+// near, and sets one of 1.5 s or more for the sake of one holder, which would end the others.
+func (b *Backend) keepSharedLocksLasting() {
+	for sleep(b.life, lookPeriod) {
+		if b.topology.storesWithoutExpiry() {
+			b.engine.RenewShared()
+		}
+	}
 }

@@ -32,8 +32,9 @@ type view struct {
 }
 
 var (
-	errChanged   = errors.New("the Redis server may have just forgotten locks that are still held")
-	errNotWaited = errors.New("no acknowledgement was asked for")
+	errChanged    = errors.New("the Redis server may have just forgotten locks that are still held")
+	errNewReplica = errors.New("another instance has just counted a new replica, which was not waited for")
+	errNotWaited  = errors.New("no acknowledgement was asked for")
 )
 
 // timeAt returns the server's time at t, and never runs ahead of it.
@@ -68,6 +69,9 @@ func (v *view) judgeWitness(sent time.Time, stored *redis.StringCmd, stats *redi
 	w, err := parseWitness(stored.Val())
 	if err != nil || w == nil || w.Created != v.witness.Created || w.RunID != v.witness.RunID || w.SparedFrom != v.witness.SparedFrom {
 		return errChanged
+	}
+	if w.Acks > v.witness.Acks {
+		return errNewReplica
 	}
 	return w.pause(v.timeAt(sent))
 }

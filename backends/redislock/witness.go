@@ -39,8 +39,8 @@ type witness struct {
 	// on a server that evicts only those with one. It is zero on any other.
 	SparedFrom serverTime `json:"spared_from,omitempty"`
 
-	// Acks is how many replicas must acknowledge a grant, and Replicas are those
-	// that were connected when that was last so.
+	// Acks is how many replicas must acknowledge a grant, and Replicas are
+	// their addresses.
 	Acks     int      `json:"acks,omitempty"`
 	Replicas []string `json:"replicas,omitempty"`
 }

@@ -48,10 +48,19 @@ func (e *Engine) Awaited() []string {
 // holder whose ticket is gone is then told, without waiting for its next renewal.
 func (e *Engine) Recheck() {
 	e.pollWaiters()
+	e.renewFrom(1)
+}
+
+// RenewShared renews now the granted tickets that tolerate other holders.
+func (e *Engine) RenewShared() { e.renewFrom(2) }
+
+func (e *Engine) renewFrom(leastLimit int32) {
 	e.mu.Lock()
 	holders := e.ticketsIn(holding)
 	e.mu.Unlock()
 	for _, t := range holders {
-		t.request(Renew)
+		if t.caller.Limit >= leastLimit {
+			t.request(Renew)
+		}
 	}
 }
