@@ -24,6 +24,9 @@ func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle boo
 	if invalid == nil {
 		invalid = key.Err()
 	}
+	if invalid == nil {
+		invalid = checkOnce(key, s, handle)
+	}
 	if invalid != nil {
 		return nil, watch.refused(invalid)
 	}
@@ -48,7 +51,7 @@ func (l *Locker) obtain(ctx context.Context, key Key, r *request) (*Lock, error)
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		lock := l.newLock(ctx, key, r.limit, r.handle)
+		lock := l.newLock(ctx, key, r.settings, r.handle)
 		err := lock.take(ctx, r)
 		if err == nil {
 			if err = ctx.Err(); err == nil && lock.check() == nil {
@@ -87,17 +90,19 @@ func (k *Lock) take(ctx context.Context, r *request) error {
 
 func (k *Lock) join(p *part, r *request, try bool) {
 	if p.outer == nil {
-		k.locker.table.Join(&p.Hold, r.owner(k), p.name, r.mode(p.limit), try)
+		mode := r.mode(p.limit)
+		mode.Once = p.remembers()
+		k.locker.table.Join(&p.Hold, r.owner(k), p.name, mode, try)
 		return
 	}
 	name, mode := p.gate()
 	k.locker.gates().Join(&p.Hold, (*owner)(k), name, mode, try)
 }
 
-// giveUp undoes take. Only a store that has just answered "busy" is waited for:
-// any other caller is owed a prompt return.
+// giveUp undoes take. Only a store that has just answered "busy" or "duplicate" is
+// waited for: any other caller is owed a prompt return.
 func (k *Lock) giveUp(r *request, why error) {
-	if errors.Is(why, ErrBusy) {
+	if errors.Is(why, ErrBusy) || errors.Is(why, ErrDuplicate) {
 		k.leave(min(r.deadline, r.now()))
 	}
 	for i := range k.parts {

@@ -64,6 +64,8 @@ func checkBatchOptions(opts []Option) (maxSize int, err error) {
 			return 0, invalidOption("WrapBatch takes its locks exclusively, so it cannot go with Shared or MaxHolders")
 		case holdAtLeastOption:
 			return 0, invalidOption("WrapBatch cannot go with HoldAtLeast")
+		case onceOption:
+			return 0, invalidOption("WrapBatch cannot go with Once, since a batch has many callers' outcomes")
 		default:
 		}
 	}
@@ -74,6 +76,9 @@ func checkBatchOptions(opts []Option) (maxSize int, err error) {
 func checkBatchKey(key Key) error {
 	if err := key.Err(); err != nil {
 		return err
+	}
+	if key.hasOnce() {
+		return invalidOption("WrapBatch cannot go with Once, which %.200q has", key)
 	}
 	for i := range key.size() {
 		if limit := key.modes.at(i).resolve(1); limit != 1 {

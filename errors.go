@@ -19,6 +19,8 @@ var (
 	ErrUnavailable = errors.New("distlock: backend is unavailable")
 	// ErrInvalidKey says that the key could not be made.
 	ErrInvalidKey = errors.New("distlock: invalid key")
+	// ErrDuplicate says that another call with Once has succeeded within its window.
+	ErrDuplicate = errors.New("distlock: duplicate call")
 )
 
 // These errors are matched beside ErrUnavailable, when trying again will not help.
@@ -45,6 +47,9 @@ var (
 	// ErrLost says that the function ran, and that the lock may not have covered
 	// all of it. It is also the cause with which the function's context ends.
 	ErrLost = errors.New("distlock: lock was lost")
+	// ErrNotRecorded says that the function succeeded under Once, and that the store
+	// has not confirmed it, so that a duplicate may not be refused. Do not call again.
+	ErrNotRecorded = errors.New("distlock: success was not recorded")
 	// ErrNotHeld says that the context given to Token or Check holds no such lock.
 	ErrNotHeld = errors.New("distlock: lock is not held")
 )
@@ -64,6 +69,8 @@ func refusal(ctx context.Context, lock string, why error) error {
 		return why // WrapBatch does not pass it on
 	case errors.Is(why, queue.ErrHeld), errors.Is(why, queue.ErrCrowded):
 		return describe(ErrBusy, lock, why)
+	case errors.Is(why, driver.ErrRecorded):
+		return describe(ErrDuplicate, lock, why)
 	case errors.Is(why, errors.ErrUnsupported):
 		return fmt.Errorf("%w: %.200q: %w", ErrInvalidOption, lock, why)
 	}
@@ -88,8 +95,8 @@ type lastingError struct{ err, kind error }
 func (e lastingError) Error() string   { return e.err.Error() }
 func (e lastingError) Unwrap() []error { return []error{e.err, e.kind} }
 
-// refusals are the errors that invite a caller to try again, or to blame its input.
-func refusals() []error { return []error{ErrBusy, ErrUnavailable, ErrInvalidKey} }
+// refusals are the errors that tell a caller that its function did not run.
+func refusals() []error { return []error{ErrBusy, ErrUnavailable, ErrInvalidKey, ErrDuplicate} }
 
 // result combines the error of a function that ran with the loss of its lock.
 func result(err, loss error) error {
@@ -108,7 +115,8 @@ func result(err, loss error) error {
 // NestedError says that a call's function ran, and returned the refusal of a call
 // that it made itself. A caller who retried on that refusal would run the function
 // twice. So a NestedError does not match ErrBusy, ErrUnavailable, ErrInvalidKey,
-// ErrRefused or ErrShutdown. It matches whatever else the function's error does.
+// ErrDuplicate, ErrRefused or ErrShutdown. It matches whatever else the function's
+// error does.
 type NestedError struct {
 	// Refusal is the function's error as it was returned, and still matches them.
 	Refusal error

@@ -61,6 +61,8 @@ func (l *Locker) List(ctx context.Context, scope Scope) ([]Key, error) {
 // has 1 s to return before its lock is given up for it. One that cannot be reached
 // keeps the lock until its lease ends, so Break can take that long. If ctx ends
 // first, the holders still lose the lock.
+//
+// It also forgets a success that Once remembers.
 func (l *Locker) Break(ctx context.Context, key Key) error {
 	name, err := key.single()
 	if err != nil {

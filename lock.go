@@ -1,6 +1,7 @@
 package distlock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -34,11 +35,13 @@ type part struct {
 	name  string
 	outer *Lock // the Lock that it re-enters, if any; Hold is then on a gate
 	limit int32
+
+	window time.Duration // of its Once, or zero
 }
 
 var errLeaseOver = errors.New("the time given to Lease has passed")
 
-func (l *Locker) newLock(ctx context.Context, key Key, callLimit int32, handle bool) *Lock {
+func (l *Locker) newLock(ctx context.Context, key Key, s settings, handle bool) *Lock {
 	k := &Lock{locker: l, parent: innermost(ctx), handle: handle}
 	if n := key.size(); n == 1 {
 		k.only[0].name, k.parts = key.names, k.only[:]
@@ -49,7 +52,8 @@ func (l *Locker) newLock(ctx context.Context, key Key, callLimit int32, handle b
 		}
 	}
 	for i := range k.parts {
-		k.parts[i].limit = key.modes.at(i).resolve(callLimit)
+		mode := key.modes.at(i)
+		k.parts[i].limit, k.parts[i].window = mode.resolve(s.limit), cmp.Or(mode.window, s.once)
 	}
 	return k
 }

@@ -78,8 +78,9 @@ func (l *Locker) Logger() *slog.Logger { return l.logger }
 // Do runs fn while holding key, and releases it when fn returns or panics.
 //
 // If the lock cannot be had, fn does not run, and the error matches ErrBusy,
-// ErrUnavailable or ErrInvalidKey, or is ctx's own. Otherwise the error is fn's,
-// and also matches ErrLost if the lock may not have covered all of fn.
+// ErrUnavailable, ErrInvalidKey or ErrDuplicate, or is ctx's own. Otherwise the
+// error is fn's, and also matches ErrLost if the lock may not have covered all of
+// fn. Under Once, a success that the store may not remember is ErrNotRecorded.
 //
 // fn's context ends with ctx, or when the lock is about to be lost. The lock is
 // kept until fn returns even if ctx ends. A call made with fn's context re-enters
@@ -89,6 +90,9 @@ func (l *Locker) Do(ctx context.Context, key Key, fn func(context.Context) error
 	lock, err := l.acquire(ctx, key, opts, false)
 	if err != nil {
 		return err
+	}
+	if lock.remembers() {
+		return lock.runOnce(fn)
 	}
 	defer func() { err = result(err, lock.Release()) }()
 	return fn(lock.Context())

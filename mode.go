@@ -3,6 +3,7 @@ package distlock
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/distlock/distlock/backends/driver"
 )
@@ -34,7 +35,8 @@ func (k Key) withLimit(limit int32) Key {
 	}
 	modes := make([]keyMode, k.size())
 	for i := range modes {
-		modes[i] = keyMode{limit: k.modes.at(i).resolve(limit), fixed: true}
+		mode := k.modes.at(i)
+		modes[i] = keyMode{limit: mode.resolve(limit), fixed: true, window: mode.window}
 	}
 	k.modes = packModes(modes)
 	return k
@@ -43,7 +45,7 @@ func (k Key) withLimit(limit int32) Key {
 // strictest returns the lowest limit of k's locks, in a call whose own is callLimit.
 func (k Key) strictest(callLimit int32) int32 {
 	limit := k.modes.at(0).resolve(callLimit)
-	for i := 1; i < len(k.modes)/packedModeSize; i++ {
+	for i := 1; i < k.modes.len(); i++ {
 		limit = min(limit, k.modes.at(i).resolve(callLimit))
 	}
 	return limit
@@ -55,6 +57,8 @@ func (k Key) strictest(callLimit int32) int32 {
 type keyMode struct {
 	limit int32 // the most holders that the Key allows
 	fixed bool  // the call's mode does not apply
+
+	window time.Duration // of its Once, or zero
 }
 
 // noMode leaves a lock's mode to the call.
@@ -70,7 +74,7 @@ func (m keyMode) resolve(callLimit int32) int32 {
 
 // merge returns the mode of a lock that is named both as m and as other.
 func (m keyMode) merge(other keyMode) keyMode {
-	return keyMode{limit: min(m.limit, other.limit), fixed: m.fixed && other.fixed}
+	return keyMode{limit: min(m.limit, other.limit), fixed: m.fixed && other.fixed, window: max(m.window, other.window)}
 }
 
 // packedModes has a keyMode for each lock of a Key, or is empty if none has a mode.
@@ -78,7 +82,7 @@ func (m keyMode) merge(other keyMode) keyMode {
 type packedModes string
 
 const (
-	packedModeSize = 4
+	packedModeSize = 4 + 8   // a limit and a window
 	fixedBit       = 1 << 31 // a limit is positive, so its sign bit is free
 )
 
@@ -93,17 +97,21 @@ func packModes(modes []keyMode) packedModes {
 			bits |= fixedBit
 		}
 		packed = binary.BigEndian.AppendUint32(packed, bits)
+		packed = binary.BigEndian.AppendUint64(packed, uint64(m.window))
 	}
 	return packedModes(packed)
 }
+
+func (p packedModes) len() int { return len(p) / packedModeSize }
 
 // at returns the mode of the Key's ith lock.
 func (p packedModes) at(i int) keyMode {
 	if p == "" {
 		return noMode()
 	}
-	bits := binary.BigEndian.Uint32([]byte(p[i*packedModeSize:][:packedModeSize]))
-	return keyMode{limit: int32(bits &^ fixedBit), fixed: bits&fixedBit != 0}
+	packed := []byte(p[i*packedModeSize:][:packedModeSize])
+	bits, window := binary.BigEndian.Uint32(packed), binary.BigEndian.Uint64(packed[4:])
+	return keyMode{limit: int32(bits &^ fixedBit), fixed: bits&fixedBit != 0, window: time.Duration(window)}
 }
 
 // mergeModes returns the modes of the set of keys, whose sorted names are given.

@@ -42,6 +42,7 @@ const (
 	OutcomeReleased    Outcome = "released"
 	OutcomeLost        Outcome = "lost"
 	OutcomeBusy        Outcome = "busy"
+	OutcomeDuplicate   Outcome = "duplicate"
 	OutcomeUnavailable Outcome = "unavailable"
 	OutcomeCanceled    Outcome = "canceled" // the caller's context ended
 	OutcomeInvalid     Outcome = "invalid"  // a bad key or option, or an upgrade
@@ -98,6 +99,8 @@ func (w *watch) refused(err error) error {
 		w.event.Outcome = OutcomeInvalid
 	case errors.Is(err, ErrBusy):
 		w.event.Outcome = OutcomeBusy
+	case errors.Is(err, ErrDuplicate):
+		w.event.Outcome = OutcomeDuplicate
 	case errors.Is(err, ErrUnavailable):
 		w.event.Outcome = OutcomeUnavailable
 	default:

@@ -33,6 +33,7 @@ const (
 	holdAtLeastOption
 	ttlOption
 	maxBatchOption
+	onceOption
 )
 
 // Wait bounds how long a call waits for its lock, by default 3 s. Zero makes one
@@ -57,8 +58,8 @@ func MaxHolders(n int) Option { return Option{maxHoldersOption, int64(n)} }
 func Lease(d time.Duration) Option { return Option{leaseOption, int64(d)} }
 
 // HoldAtLeast keeps others out until d after the function began, though the call
-// returns as soon as the function does. With Wait(0), it makes a scheduled job
-// run once although the instances' clocks differ.
+// returns as soon as the function does. It does so after a failure too; to keep
+// a success from being repeated, see Once.
 func HoldAtLeast(d time.Duration) Option { return Option{holdAtLeastOption, int64(d)} }
 
 // TTL shortens the lease that is renewed while the lock is held, and so the time for
@@ -83,6 +84,7 @@ type settings struct {
 	ttl                      time.Duration
 	limit                    int32
 	fair                     bool
+	once                     time.Duration
 }
 
 func resolve(defaultWait time.Duration, opts []Option) (settings, error) {
@@ -107,6 +109,8 @@ func resolve(defaultWait time.Duration, opts []Option) (settings, error) {
 			s.ttl, err = d, checkTTL(d)
 		case maxBatchOption:
 			err = invalidOption("MaxBatch is for WrapBatch alone")
+		case onceOption:
+			s.once, err = d, checkHold("Once", d)
 		}
 		if err != nil {
 			return s, err
@@ -115,6 +119,8 @@ func resolve(defaultWait time.Duration, opts []Option) (settings, error) {
 	switch {
 	case shared && semaphore:
 		return s, invalidOption("Shared admits any number of holders, so it cannot go with MaxHolders")
+	case s.once > 0 && s.limit != 1:
+		return s, invalidOption("Once needs an exclusive key, so it cannot go with Shared or MaxHolders")
 	case s.lease > 0 && s.holdAtLeast > s.lease:
 		return s, invalidOption("HoldAtLeast(%v) is longer than Lease(%v)", s.holdAtLeast, s.lease)
 	}

@@ -36,7 +36,7 @@ func (l *Locker) Ping(ctx context.Context) error {
 		}
 	}
 	// The Lock has no parent, so that a holder's Ping also fails during Shutdown.
-	lock := l.newLock(context.Background(), Key{names: name}, 1, false)
+	lock := l.newLock(context.Background(), Key{names: name}, settings{limit: 1}, false)
 	probe := &lock.parts[0]
 	l.table.Join(&probe.Hold, (*owner)(lock), name, queue.Mode{Limit: 1}, true)
 	err := probe.Await(ctx, l.table.Now(), 0)

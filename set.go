@@ -3,8 +3,10 @@ package distlock
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/keyenc"
 )
 
@@ -79,7 +81,7 @@ func (k *Lock) takeParts(ctx context.Context, r *request) error {
 		run := rest[:min(width.locks, len(rest))]
 		taken, err := k.try(ctx, run, r)
 		missed := err != nil
-		if missed && (ctx.Err() != nil || r.isOver()) {
+		if missed && (ctx.Err() != nil || r.isOver() || errors.Is(err, ErrDuplicate)) {
 			return cmp.Or(ctx.Err(), err)
 		}
 		for i := taken; i < len(run); i++ {
@@ -103,9 +105,10 @@ func (k *Lock) await(ctx context.Context, p *part, r *request) error {
 // the first that it did not, and why not that one. A slow answer is not a miss:
 // to drop the run and claim it again would only slow the store further.
 func (k *Lock) try(ctx context.Context, run []part, r *request) (taken int, err error) {
+	mayBeDuplicate := k.remembers() // which any part can show, so all are asked
 	for i := range run {
 		k.join(&run[i], r, true)
-		if run[i].Refused() {
+		if !mayBeDuplicate && run[i].Refused() {
 			run = run[:i+1]
 			break
 		}
@@ -113,6 +116,8 @@ func (k *Lock) try(ctx context.Context, run []part, r *request) (taken int, err 
 	var outOfOrder bool
 	for i := range run {
 		switch why := run[i].Await(ctx, r.deadline, 0); {
+		case errors.Is(why, driver.ErrRecorded): // so no other lock is worth waiting for
+			return taken, refusal(ctx, run[i].name, why)
 		case err != nil:
 			outOfOrder = outOfOrder || why == nil
 		case why != nil:

@@ -2,6 +2,7 @@ package backendtest
 
 import (
 	"errors"
+	"time"
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/driver"
@@ -56,6 +57,9 @@ func missingFeaturesAreRefused(w *world) {
 		for _, mode := range []distlock.Option{distlock.Fair(), distlock.Shared(), distlock.MaxHolders(2)} {
 			w.want(a.Do(w.ctx, w.key, w.never, mode), errors.ErrUnsupported)
 		}
+	}
+	if !w.Once {
+		w.want(a.Do(w.ctx, w.key, w.never, distlock.Once(time.Second)), errors.ErrUnsupported)
 	}
 	lock := a.hold(w.key)
 	w.token(lock.Context(), w.key)

@@ -7,7 +7,11 @@
 // them. That one rule gives the mutex, the fair lock, the read-write lock and
 // the semaphore.
 //
-// A backend stores queues and nothing more. Local queueing, deadlines, retries,
+// A lock may also have a record, which says that a call with Once has succeeded. It
+// is apart from the queue, and lasts for a given time whatever becomes of its
+// writer. Records are optional: see Ticket.Once.
+//
+// A backend stores these and nothing more. Local queueing, deadlines, retries,
 // the renewal schedule, loss timers, re-entry and sets belong to the Locker. A
 // store that lacks a feature says so in its [Traits].
 package driver
@@ -24,7 +28,7 @@ import (
 //
 // Claim, Renew and Release never block. They answer through the ticket's
 // Listener, from any goroutine and possibly before they return. The calls for
-// one ticket are never concurrent, and the first is always Claim.
+// one ticket are never concurrent, and the first is Claim, but see Ticket.Remember.
 type Backend interface {
 	// Claim puts t at the back of its lock's queue and answers Waiting, Granted
 	// or Failed. After Waiting, the backend keeps t's place and calls Granted
@@ -51,7 +55,8 @@ type Backend interface {
 
 	// Break marks the lock's holders as Broken and has Lost called for each,
 	// in whatever process it lives. A marked ticket stays until it is released
-	// or its lease ends; one that is only being kept goes at once.
+	// or its lease ends; one that is only being kept goes at once, as does the
+	// lock's record.
 	Break(ctx context.Context, lock string) error
 
 	// Close stops the backend. It first gives releases in flight a moment to
@@ -89,6 +94,18 @@ type Ticket struct {
 	// keep it must refuse the ticket with errors.ErrUnsupported.
 	Fair bool
 
+	// Once asks for the lock's record to be looked up, no sooner than the ticket's
+	// turn has come. If there is one, the answer is Failed with ErrRecorded, and
+	// otherwise a Grant that says Unrecorded. So the Locker refuses Once on a backend
+	// that ignores this field. A backend should also look when it would answer Waiting.
+	Once bool
+
+	// Remember, if positive at a Release, has the lock's record written first, to
+	// last that long unless it lasts longer already. That is done even if the ticket
+	// has gone or was never claimed. Released then answers nil or ErrGone only if the
+	// record is as durable as a grant. It is only ever set after an Unrecorded grant.
+	Remember time.Duration
+
 	// State belongs to the backend.
 	State any
 }
@@ -106,7 +123,7 @@ type Listener interface {
 	Renewed(Lease)
 	// Failed says that a Claim or Renew has no good answer, or that a waiting
 	// ticket lost its place. A waiting ticket is then released, and replaced
-	// unless err matches ErrRefused, ErrClosed or errors.ErrUnsupported.
+	// unless err matches ErrRefused, ErrClosed, ErrRecorded or errors.ErrUnsupported.
 	Failed(err error)
 	// Lost says that a granted ticket is gone or broken. The holders' contexts
 	// have ended when it returns.
@@ -142,6 +159,9 @@ type Grant struct {
 	// RoundTrip is what one request to the store takes, and sizes the turn
 	// during which the Locker passes the lock on. Zero means no turn.
 	RoundTrip time.Duration
+
+	// Unrecorded answers a ticket's Once: the lock has no record.
+	Unrecorded bool
 }
 
 var (
@@ -154,4 +174,6 @@ var (
 	ErrGone = errors.New("the store no longer has it")
 	// ErrBroken says that a granted ticket was marked by Break.
 	ErrBroken = errors.New("an operator broke it")
+	// ErrRecorded answers a ticket's Once: the lock has a record.
+	ErrRecorded = errors.New("another call has succeeded")
 )

@@ -4,7 +4,7 @@ import "time"
 
 // Traits says how a store differs from the usual one, so that nobody has to
 // guess that from its type or its URL. The zero value describes a store on a
-// server, with every feature, whose tickets each have a lease of their own.
+// server, with every feature but Once, whose tickets each have a lease of their own.
 type Traits struct {
 	// InProcess says that the locks are in the Backend's own memory. They
 	// exclude no other process, and end with the Backend.
@@ -26,6 +26,9 @@ type Traits struct {
 	// NoInspection says that List and Break fail with errors.ErrUnsupported,
 	// and that Status shows only who holds a lock, and in which mode.
 	NoInspection bool
+
+	// Once says that the store keeps records, and honours a ticket's Once and Remember.
+	Once bool
 
 	// Lease is the TTL that a ticket with no MaxLease would be granted now. A
 	// server may have shortened what the URL asked for. It is zero if leases

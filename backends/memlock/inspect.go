@@ -52,6 +52,9 @@ func (b *Backend) Break(_ context.Context, name string) error {
 	var holders, granted []*entry
 	b.mu.Lock()
 	err := b.outage
+	if err == nil {
+		b.forget(name)
+	}
 	if l := b.locks[name]; l != nil && err == nil {
 		holders, granted = b.evict(l, nil, nil)
 	}

@@ -22,6 +22,8 @@ type entry struct {
 	since  time.Time
 	kept   *time.Timer
 	broken bool
+	// duplicate says that it has Once, and that the lock had a record when its turn came.
+	duplicate bool
 }
 
 func (b *Backend) enqueue(t *driver.Ticket) *entry {
@@ -74,6 +76,7 @@ func (b *Backend) grant(e *entry) {
 	e.since = time.Now()
 	b.token = max(b.token+1, e.since.UnixMicro())
 	e.token = b.token
+	e.duplicate = e.ticket.Once && b.hasRecord(e.ticket.Lock)
 }
 
 // remove takes e out of its queue, and appends those who get in to granted.
@@ -122,7 +125,13 @@ func (b *Backend) evict(l *lock, holders, granted []*entry) (_, _ []*entry) {
 	return holders, granted
 }
 
-func (e *entry) announce() { e.ticket.Listener.Granted(driver.Grant{Token: e.token}) }
+func (e *entry) announce() {
+	if e.duplicate {
+		e.ticket.Listener.Failed(driver.ErrRecorded)
+		return
+	}
+	e.ticket.Listener.Granted(driver.Grant{Token: e.token, Unrecorded: e.ticket.Once})
+}
 
 func announce(granted []*entry) {
 	for _, e := range granted {

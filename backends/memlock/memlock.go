@@ -17,10 +17,11 @@ import (
 type Backend struct {
 	process driver.Process
 
-	mu     sync.Mutex
-	locks  map[string]*lock
-	token  int64
-	outage error // what every call is answered with, if set
+	mu      sync.Mutex
+	locks   map[string]*lock
+	records map[string]*record
+	token   int64
+	outage  error // what every call is answered with, if set
 }
 
 var (
@@ -30,16 +31,20 @@ var (
 
 // New returns an empty Backend.
 func New() *Backend {
-	return &Backend{process: driver.ThisProcess(), locks: map[string]*lock{}}
+	return &Backend{process: driver.ThisProcess(), locks: map[string]*lock{}, records: map[string]*record{}}
 }
 
 // Traits implements driver.Describer.
-func (b *Backend) Traits() driver.Traits { return driver.Traits{InProcess: true} }
+func (b *Backend) Traits() driver.Traits { return driver.Traits{InProcess: true, Once: true} }
 
 // Claim implements driver.Backend.
 func (b *Backend) Claim(t *driver.Ticket) {
 	b.mu.Lock()
-	if err := b.outage; err != nil {
+	err := b.outage
+	if err == nil && t.Once && b.hasRecord(t.Lock) {
+		err = driver.ErrRecorded
+	}
+	if err != nil {
 		b.mu.Unlock()
 		t.Listener.Failed(err)
 		return
@@ -68,9 +73,12 @@ func (b *Backend) Renew(t *driver.Ticket) { t.Listener.Renewed(driver.Lease{}) }
 func (b *Backend) Release(t *driver.Ticket, keep time.Duration) {
 	var granted []*entry
 	b.mu.Lock()
+	if t.Remember > 0 {
+		b.remember(t.Lock, t.Remember)
+	}
 	if e, _ := t.State.(*entry); e != nil {
 		if keep > 0 && e.node.Linked() && !e.broken {
-			e.kept = time.AfterFunc(keep, func() { b.Release(t, 0) })
+			e.kept = time.AfterFunc(keep, func() { b.endKeep(e) })
 		} else {
 			granted = b.remove(e, nil)
 		}
@@ -78,6 +86,13 @@ func (b *Backend) Release(t *driver.Ticket, keep time.Duration) {
 	b.mu.Unlock()
 	announce(granted)
 	t.Listener.Released(nil)
+}
+
+func (b *Backend) endKeep(e *entry) {
+	b.mu.Lock()
+	granted := b.remove(e, nil)
+	b.mu.Unlock()
+	announce(granted)
 }
 
 // Close implements driver.Backend.

@@ -57,6 +57,8 @@ func claimFailure(verb Verb, r *Result) error {
 	switch {
 	case r.Outcome == Broken:
 		return driver.ErrBroken
+	case r.Outcome == Recorded:
+		return driver.ErrRecorded
 	case verb == Heartbeat:
 		return r.Err
 	}
@@ -70,7 +72,7 @@ func (t *ticket) answerClaim(r *Result, then *effects) {
 	switch err := claimFailure(verb, r); {
 	case e.closed: // Close has counted it among the waiters, and would not tell a holder
 		then.tell(failed, driver.ErrClosed)
-	case err != nil && verb == Heartbeat: // it may still have its place, and the next one will show
+	case err != nil && verb == Heartbeat && r.Outcome != Recorded: // it may still have its place, and the next one will show
 	case err != nil:
 		then.tell(failed, err)
 	case r.Outcome == Granted && r.Unconfirmed != nil:
@@ -94,6 +96,7 @@ func (t *ticket) answerClaim(r *Result, then *effects) {
 func (t *ticket) grantOf(r *Result) driver.Grant {
 	grant := r.Grant
 	grant.Lease.TTL = cmp.Or(grant.Lease.TTL, t.op.Lease)
+	grant.Unrecorded = t.op.Once
 	return grant
 }
 
@@ -112,10 +115,12 @@ func (t *ticket) answerRenewal(r *Result, then *effects) {
 
 func (t *ticket) answerRelease(r *Result, then *effects) {
 	err := r.Err
-	if t.op.Verb == Keep && r.Outcome == Done {
-		err = r.Unconfirmed
+	if t.op.Remember > 0 || t.op.Verb == Keep && r.Outcome == Done {
+		err = cmp.Or(r.Err, r.Unconfirmed)
 	}
 	switch {
+	case err != nil && t.op.Remember > 0: // the record is owed, whatever became of the ticket
+		t.mustBeThere = false
 	case r.Outcome == Absent && t.mustBeThere && !r.InDoubt:
 		err = driver.ErrGone
 	case err != nil && t.engine.now() > t.storedUntil: // it has expired, which is as good

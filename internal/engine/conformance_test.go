@@ -19,14 +19,14 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func open(store engine.Store, lease time.Duration) driver.Backend {
-	config := engine.Config{Name: "the table", Traits: driver.Traits{Lease: lease}, RequestTimeout: time.Second}
+	config := engine.Config{Name: "the table", Traits: driver.Traits{Lease: lease, Once: true}, RequestTimeout: time.Second}
 	return engine.NewBatched(store, config, batch.Limits{Size: 128, InFlight: 4, Overlap: 32})
 }
 
 // A faulty Backend's store is no Notifier, so the suite's faults also test polling.
 func TestConformance(t *testing.T) {
 	backendtest.Run(t, backendtest.Harness{NewStore: func(*testing.T) backendtest.Store {
-		server := &table{queues: map[string][]*row{}}
+		server := &table{queues: map[string][]*row{}, records: map[string]time.Time{}}
 		connect := func() *client { return &client{server, make(chan engine.TicketID, 256)} }
 		return backendtest.Store{
 			Open: func(lease time.Duration) (driver.Backend, error) { return open(connect(), lease), nil },

@@ -13,11 +13,11 @@ type Inspector interface {
 	// Queue returns the tickets of a lock that have not expired, in any order.
 	Queue(ctx context.Context, lock string) ([]Entry, error)
 
-	// Locks is driver.Backend's List.
+	// Locks is driver.Backend's List. A record alone does not put a lock in use.
 	Locks(ctx context.Context, prefix string) ([]string, error)
 
-	// Break removes the lock's kept tickets. It marks the other granted ones as
-	// broken, lets each last no longer than its Lease, and wakes it.
+	// Break removes the lock's record and its kept tickets. It marks the other granted
+	// ones as broken, lets each last no longer than its Lease, and wakes it.
 	Break(ctx context.Context, lock string) error
 }
 

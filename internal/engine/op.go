@@ -15,6 +15,7 @@ type Ticket struct {
 	Lock  string
 	ID    TicketID
 	Limit int32         // as in driver.Ticket
+	Once  bool          // each claim is to look for the lock's record; see Recorded
 	Lease time.Duration // the longest that its holder goes on without a renewal
 }
 
@@ -30,6 +31,12 @@ type Op struct {
 	// TTL is how long, from now, the store is to keep a ticket that this operation
 	// grants, renews or keeps.
 	TTL time.Duration
+
+	// Remember is positive only on a Release or Keep. The store then first writes the
+	// lock's record, to last that long from now unless it lasts longer already. It does
+	// so even if the ticket is absent. The record outlives its writer, is no part of the
+	// queue, and must be removed in time once it has expired.
+	Remember time.Duration
 
 	awaitedBy *ticket // nil for a clean-up
 }
@@ -55,7 +62,8 @@ type Verb uint8
 const (
 	// Claim puts the ticket at the back of its queue unless it is there, and grants
 	// it if the queue rule allows. It also keeps all the owner's waiting tickets on
-	// that lock alive for Liveness. Its Outcome is Granted, Queued, Waiting or Broken.
+	// that lock alive for Liveness. Its Outcome is Granted, Queued, Waiting, Broken
+	// or Recorded.
 	Claim Verb = iota + 1
 	// FirstClaim is a ticket's first, so the lock is often idle.
 	FirstClaim
@@ -91,6 +99,10 @@ const (
 	Done                       // it held the lock, and is renewed, released or kept
 	Absent                     // it does not hold the lock, and is not in the queue
 	Broken                     // it is granted, and Break has marked it
+
+	// Recorded answers any claim with Once if the lock has a record that has not expired.
+	// The look must come no sooner than the grant would. The claim need not be applied.
+	Recorded
 )
 
 // Result is what became of an operation.
@@ -104,7 +116,7 @@ type Result struct {
 	driver.Grant
 
 	// Unconfirmed is why the store might yet forget what it did, such as a replica
-	// that has not acknowledged it. A grant, renewal or keep then does not count.
+	// that has not acknowledged it. A grant, renewal, keep or record then does not count.
 	Unconfirmed error
 
 	// InDoubt says that a copy of the operation got no reply. That copy may have

@@ -20,6 +20,7 @@ const tokensPerGrant = 1000
 type table struct {
 	mu        sync.Mutex
 	queues    map[string][]*row
+	records   map[string]time.Time // when each expires; a real store also sweeps them
 	lastToken int64
 }
 
@@ -50,9 +51,14 @@ func (c *client) Apply(ctx context.Context, ops []*engine.Op) ([]engine.Result, 
 }
 
 func (c *client) apply(op *engine.Op) engine.Result {
+	if until := time.Now().Add(op.Remember); op.Remember > 0 && until.After(c.records[op.Lock]) {
+		c.records[op.Lock] = until
+	}
 	queue := c.advance(op.Lock)
 	i := slices.IndexFunc(queue, func(r *row) bool { return r.owner == c && r.ID == op.ID })
 	switch {
+	case op.Once && op.Verb.Claims() && time.Now().Before(c.records[op.Lock]):
+		return engine.Result{Outcome: engine.Recorded}
 	case i < 0 && op.Verb.Claims():
 		c.queues[op.Lock] = append(queue, &row{Ticket: op.Ticket, owner: c})
 		return c.claim(op, len(queue), engine.Queued)
@@ -164,6 +170,7 @@ func (c *client) Locks(_ context.Context, prefix string) (locks []string, _ erro
 func (c *client) Break(_ context.Context, lock string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	delete(c.records, lock)
 	c.queues[lock] = slices.DeleteFunc(c.queues[lock], func(r *row) bool { return r.Holder.Kept })
 	for _, r := range c.advance(lock) {
 		if r.Granted {

@@ -55,9 +55,7 @@ func (e *Engine) Claim(caller *driver.Ticket) {
 		t.request(Claim)
 		return
 	}
-	t := &ticket{engine: e, caller: caller}
-	t.op = Op{Ticket: Ticket{Lock: caller.Lock, Limit: caller.Limit, Lease: e.leaseFor(caller)}, awaitedBy: t}
-	caller.State = t
+	t := e.newTicket(caller)
 	switch err := e.checkMode(caller); {
 	case err != nil:
 		caller.Listener.Failed(err)
@@ -65,6 +63,22 @@ func (e *Engine) Claim(caller *driver.Ticket) {
 		t.request(Try)
 	default:
 		t.request(FirstClaim)
+	}
+}
+
+func (e *Engine) newTicket(caller *driver.Ticket) *ticket {
+	t := &ticket{engine: e, caller: caller}
+	t.op = Op{Ticket: Ticket{Lock: caller.Lock, Limit: caller.Limit, Once: caller.Once, Lease: e.leaseFor(caller)}, awaitedBy: t}
+	caller.State = t
+	return t
+}
+
+// enrol gives t its ID, before its first operation. It needs the mutex.
+func (e *Engine) enrol(t *ticket) {
+	if t.op.ID == 0 {
+		e.lastID++
+		t.op.ID = e.lastID
+		e.tickets[t.op.ID] = t
 	}
 }
 
@@ -77,6 +91,8 @@ func (e *Engine) leaseFor(caller *driver.Ticket) time.Duration {
 
 func (e *Engine) checkMode(caller *driver.Ticket) error {
 	switch {
+	case caller.Once && !e.config.Traits.Once:
+		return fmt.Errorf("%s cannot remember a success, so it cannot honour Once: %w", e.config.Name, errors.ErrUnsupported)
 	case !e.config.Traits.NoModes:
 	case caller.Fair:
 		return fmt.Errorf("%s keeps no order of arrival, so it cannot honour Fair: %w", e.config.Name, errors.ErrUnsupported)
@@ -91,9 +107,15 @@ func (e *Engine) Renew(caller *driver.Ticket) { caller.State.(*ticket).request(R
 
 // Release implements driver.Backend.
 func (e *Engine) Release(caller *driver.Ticket, keep time.Duration) {
-	t := caller.State.(*ticket)
+	t, claimed := caller.State.(*ticket)
+	if !claimed { // it only carries a record
+		t = e.newTicket(caller)
+	}
 	var then effects
 	e.mu.Lock()
+	if caller.Remember > 0 {
+		e.enrol(t)
+	}
 	t.state = leaving
 	t.abandoned.Store(true)
 	t.next = Release
@@ -119,11 +141,7 @@ func (t *ticket) request(verb Verb) {
 	case e.closed:
 		then.tell(failed, driver.ErrClosed)
 	default:
-		if t.op.ID == 0 {
-			e.lastID++
-			t.op.ID = e.lastID
-			e.tickets[t.op.ID] = t
-		}
+		e.enrol(t)
 		t.next = verb
 		t.startNext(&then)
 	}
@@ -139,9 +157,11 @@ func (t *ticket) startNext(then *effects) {
 	verb := t.next
 	t.next = noVerb
 	switch {
-	case t.state == leaving && t.storedUntil == 0: // there is nothing to remove
+	case t.state == leaving && t.storedUntil == 0 && t.caller.Remember == 0: // there is nothing to do
 		t.endRelease(nil, then)
 		return
+	case t.state == leaving:
+		t.op.Remember = t.caller.Remember
 	case t.state == holding:
 		verb = Renew
 	}

@@ -21,7 +21,7 @@ var (
 // Mode is how a caller wants a lock. The fields are those of driver.Ticket.
 type Mode struct {
 	Limit             int32
-	Fair              bool
+	Fair, Once        bool
 	MaxLease, MinHold time.Duration
 }
 

@@ -78,7 +78,8 @@ func whyUnanswered(fault error, answeredAt, now Moment) error {
 	return errSilent
 }
 
-// isLasting reports whether a claim that failed with err would only fail again.
+// isLasting reports whether a request that failed with err would only fail again.
 func isLasting(err error) bool {
-	return errors.Is(err, driver.ErrRefused) || errors.Is(err, driver.ErrClosed) || errors.Is(err, errors.ErrUnsupported)
+	return errors.Is(err, driver.ErrRefused) || errors.Is(err, driver.ErrClosed) ||
+		errors.Is(err, driver.ErrRecorded) || errors.Is(err, errors.ErrUnsupported)
 }

@@ -30,6 +30,9 @@ func (t *ticket) sendRelease() {
 	if t.keepUntil > 0 {
 		keep = max(t.keepUntil-s.now(), 0)
 	}
+	if t.record != nil {
+		t.stored.Remember = t.record.remaining(s.now())
+	}
 	s.outbox.add(request{verb: releaseVerb, ticket: &t.stored, keep: keep})
 }
 
@@ -40,6 +43,9 @@ func (t *ticket) Released(err error) {
 	defer s.unlock()
 	if t.state != releasing && t.state != retrying {
 		return
+	}
+	if t.record != nil {
+		t.record.answered(err, s.now())
 	}
 	gone := errors.Is(err, driver.ErrGone)
 	finished := err == nil || gone || errors.Is(err, driver.ErrClosed)

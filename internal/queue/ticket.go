@@ -2,13 +2,17 @@ package queue
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/list"
 )
 
-var errLateGrant = errors.New("the grant arrived too near the end of its lease")
+var (
+	errLateGrant = errors.New("the grant arrived too near the end of its lease")
+	errNoRecords = fmt.Errorf("this backend cannot remember a success, so it cannot honour Once: %w", errors.ErrUnsupported)
+)
 
 // ticket is one of a group's places in the store's queue, and the driver.Listener
 // for it. This file has its claim and its turn; lease.go and release.go have the rest.
@@ -17,7 +21,8 @@ type ticket struct {
 	node    list.Node[ticket] // in the group's pending or granted tickets
 	group   *group
 	holders list.List[Hold]
-	leaver  *Hold // who awaits the answer to the release
+	leaver  *Hold   // who awaits the answer to the release
+	record  *Record // what the release is to write first, if anything
 
 	grantedAt Moment
 	turnEnd   Moment
@@ -62,6 +67,7 @@ func (g *group) claim() {
 		Listener: t,
 		Limit:    g.mode.Limit,
 		Fair:     g.mode.Fair,
+		Once:     g.mode.Once,
 		MaxLease: g.mode.MaxLease,
 		MinHold:  g.mode.MinHold,
 		Try:      g.overdue.Len() == g.waiters.Len(), // nobody would wait for it
@@ -145,6 +151,10 @@ func (t *ticket) Granted(grant driver.Grant) {
 		t.claimFailed(errLateGrant)
 		return
 	}
+	if t.stored.Once && !grant.Unrecorded {
+		t.claimFailed(errNoRecords)
+		return
+	}
 	t.moveTo(granted)
 	t.grantedAt = now
 	t.firstToken, t.spareTokens, t.tokenPace = grant.Token, grant.SpareTokens, grant.TokenPace
@@ -181,7 +191,9 @@ func (t *ticket) claimFailed(err error) {
 
 func (t *ticket) beginTurn(roundTrip time.Duration, first term) {
 	t.turnEnd = t.grantedAt
-	if s := t.group.shard; roundTrip > 0 {
+	// Once has no turns: each entry needs its own look at the store, where a holder
+	// that lost the lock may have left a record meanwhile.
+	if s := t.group.shard; roundTrip > 0 && !t.stored.Once {
 		s.turn = nextTurn(s.turn, roundTrip)
 		t.turnEnd += s.turn
 	}
