@@ -101,5 +101,6 @@ func multiply(number string, unit time.Duration) (d time.Duration, fits bool) {
 	symbols := map[time.Duration]string{time.Nanosecond: "ns", time.Microsecond: "us", time.Millisecond: "ms", time.Second: "s", time.Minute: "m", time.Hour: "h"}
 	base := min(unit, time.Hour)
 	d, err := time.ParseDuration(number + symbols[base])
-	return d * (unit / base), err == nil && d <= forever/(unit/base)
+	factor := int64(unit / base)
+	return time.Duration(int64(d) * factor), err == nil && int64(d) <= math.MaxInt64/factor
 }

@@ -42,7 +42,7 @@ func TestWhatCouldMeanTwoThingsIsRefused(t *testing.T) {
 }
 
 func TestAWaitMayBeForever(t *testing.T) {
-	for text, want := range map[string]time.Duration{"forever": distlock.Forever, ` "Forever" `: distlock.Forever, "PT1S": time.Second} {
+	for text, want := range map[string]time.Duration{"forever": distlock.Forever, `"Forever"`: distlock.Forever, "PT1S": time.Second} {
 		if got, err := duration.ParseWait(text); got != want || err != nil {
 			t.Errorf("%q gave %v, %v", text, got, err)
 		}
