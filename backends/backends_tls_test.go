@@ -35,22 +35,26 @@ type restartable interface {
 
 func TestRenewedTLSFilesAreUsedAtTheNextConnection(t *testing.T) {
 	t.Parallel()
+	const (
+		redisTTL     = "4s"  // grants pause this long after each restart
+		zooKeeperTTL = "30s" // bounds the handshake too, and a busy JVM's first takes seconds
+	)
 	for name, test := range map[string]func(*testing.T){
 		"single": func(t *testing.T) {
 			server := testserver.NewRedis(t, testserver.TLS())
-			renewUnder(t, server, server)
+			renewUnder(t, server, redisTTL, server)
 		},
 		"sentinel": func(t *testing.T) {
 			sentinel := testserver.NewSentinel(t, 0, testserver.TLS())
-			renewUnder(t, sentinel, slices.Concat(sentinel.Nodes, sentinel.Sentinels)...)
+			renewUnder(t, sentinel, redisTTL, slices.Concat(sentinel.Nodes, sentinel.Sentinels)...)
 		},
 		"cluster": func(t *testing.T) {
 			cluster := testserver.NewCluster(t, 0, testserver.TLS())
-			renewUnder(t, cluster, cluster.Nodes...)
+			renewUnder(t, cluster, redisTTL, cluster.Nodes...)
 		},
 		"zookeeper": func(t *testing.T) {
 			server := testserver.NewZooKeeper(t, testserver.TLS())
-			renewUnder(t, server, server)
+			renewUnder(t, server, zooKeeperTTL, server)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -62,7 +66,7 @@ func TestRenewedTLSFilesAreUsedAtTheNextConnection(t *testing.T) {
 
 // renewUnder moves the servers and one open Backend to a new authority, after which
 // neither side accepts what the other had before.
-func renewUnder[S restartable](t *testing.T, topology securedTopology, servers ...S) {
+func renewUnder[S restartable](t *testing.T, topology securedTopology, ttl string, servers ...S) {
 	own, theirs := t.TempDir(), filepath.Dir(topology.Certs().CAFile)
 	deliver := func(names ...string) {
 		for _, name := range names {
@@ -73,7 +77,7 @@ func renewUnder[S restartable](t *testing.T, topology securedTopology, servers .
 	deliver("ca.pem", "cert.pem", "key.pem")
 	address, _, _ := strings.Cut(topology.URL(), "tls_ca=") // the files come last
 	files := url.Values{"tls_ca": {own + "/ca.pem"}, "tls_cert": {own + "/cert.pem"}, "tls_key": {own + "/key.pem"}}
-	backend, err := backends.Open(t.Context(), address+files.Encode()+"&ttl=2s", backends.Logger(slog.New(slog.DiscardHandler)))
+	backend, err := backends.Open(t.Context(), address+files.Encode()+"&ttl="+ttl, backends.Logger(slog.New(slog.DiscardHandler)))
 	check(t, err)
 	defer backend.Close()
 	locks := distlock.New(backend)
