@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/distlock/distlock"
-	"github.com/distlock/distlock/backends/driver"
 )
 
 // The first six are from sysexits.h, and the last two are a shell's.
@@ -77,8 +76,7 @@ func statusOf(err error) int {
 // storeFault tells a fault that will not pass from an outage.
 func storeFault(err error) exitError {
 	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	// Opening a store gives the driver's error, and using it the Locker's.
-	if isUntrusted || errors.Is(err, driver.ErrRefused) || errors.Is(err, distlock.ErrRefused) {
+	if isUntrusted || errors.Is(err, distlock.ErrRefused) {
 		return exitError{exitRefused, err}
 	}
 	return exitError{exitUnavailable, err}
