@@ -61,6 +61,9 @@ func TestOpenAndALentClientNameEachMissingRight(t *testing.T) {
 	for command := range scriptCommands(t, "queue.lua") {
 		wantRefusal("-"+command, command)
 	}
+	for command := range scriptCommands(t, "record.lua") {
+		wantRefusal("-"+command, command)
+	}
 	for command := range scriptCommands(t, "redisson.lua") {
 		wantRefusal("-"+command, command, redislock.RedissonCompat())
 	}
@@ -121,6 +124,7 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 			servers := testserver.NewReplicated(t, 1, testserver.User("locks", secret, rules), testserver.Config("maxmemory-policy "+policy))
 			a, b := open(t, servers.URL()), open(t, servers.URL())
 			handOver(t, a, b)
+			succeedOnce(t, a, b, job)
 			must(t, a.enter(job, distlock.HoldAtLeast(time.Hour)))
 			if keys, err := b.List(t.Context(), ""); err != nil || len(keys) != 1 {
 				t.Errorf("got %v, %v", keys, err)

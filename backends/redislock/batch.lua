@@ -1,14 +1,16 @@
--- Runs a batch of operations. The layout's file comes before this one, and defines
--- layout(clock, mode), which returns the function that applies one operation. Names
--- in capitals are constants that script.go fills in.
+-- Runs a batch of operations. The layout's file and record.lua come before this one.
+-- The first defines layout(clock, mode), which returns the function that applies one
+-- operation to a lock. Names in capitals are constants that script.go fills in.
 --
--- KEYS[i]  the lock of operation i; further keys are only declared
+-- KEYS     for each operation, its record after a "&", and then its own key;
+--          further keys are only declared
 -- ARGV[1]  16 digits of server time, in microseconds, after which a claim or a
 --          break is too late; then a letter for the mode, which script.go lists;
 --          then a verb for each operation, with "+" before it if its ticket has
---          followers
--- then, for each operation: its followers after a "+", its ticket, and its
---          milliseconds unless it is a plain release
+--          followers, and then "&" if it looks for a record or writes one
+-- then, for each operation: its followers after a "+", its ticket, its
+--          milliseconds unless it is a plain release, and the window of the record
+--          that it writes
 --
 -- Returns an outcome for each operation, then the server time if it was needed,
 -- and then a line for each operation that failed.
@@ -28,9 +30,10 @@ local function clock()
   return stamp
 end
 
-local apply = layout(clock, sub(header, 17, 17))
+local mode = sub(header, 17, 17)
+local apply = layout(clock, mode)
 local outcomes, failures = {}, ''
-local nextVerb, nextArgument, i = 18, 2, 0
+local nextVerb, nextArgument, nextKey, i = 18, 2, 1, 0
 while nextVerb <= #header do
   i = i + 1
   local verb, followers, ms = sub(header, nextVerb, nextVerb), nil, nil
@@ -39,8 +42,14 @@ while nextVerb <= #header do
     nextVerb, nextArgument = nextVerb + 1, nextArgument + 1
     verb = sub(header, nextVerb, nextVerb)
   end
-  local ticket = ARGV[nextArgument]
-  nextVerb, nextArgument = nextVerb + 1, nextArgument + 1
+  local record
+  if verb == '&' then
+    record = KEYS[nextKey]
+    nextVerb, nextKey = nextVerb + 1, nextKey + 1
+    verb = sub(header, nextVerb, nextVerb)
+  end
+  local key, ticket = KEYS[nextKey], ARGV[nextArgument]
+  nextVerb, nextArgument, nextKey = nextVerb + 1, nextArgument + 1, nextKey + 1
   if verb ~= RELEASE then
     ms = ARGV[nextArgument]
     nextArgument = nextArgument + 1
@@ -49,12 +58,23 @@ while nextVerb <= #header do
   local claims = verb == FIRST or verb == CLAIM or verb == TRY or verb == HEARTBEAT
   -- The sender of a late claim has given up and cleaned up, so a ticket now would be
   -- an orphan. A late break might hit the next holder.
-  local canBeLate = claims or verb == BREAK
+  local canBeLate = claims or verb == BREAK or verb == FORGET
   if canBeLate then clock() end
   if canBeLate and isLate then
     outcomes[i] = LATE
   else
-    local ok, outcome = pcall(apply, verb, claims, KEYS[i], ticket, ms, followers)
+    local ok, outcome = true, nil
+    if record and claims then
+      ok, outcome = pcall(onRecord, LOOK, record, nil, clock, mode)
+    elseif record then
+      ok, outcome = pcall(onRecord, REMEMBER, record, ARGV[nextArgument], clock, mode)
+      nextArgument = nextArgument + 1
+    end
+    if not claims and (verb == LOOK or verb == REMEMBER or verb == FORGET or verb == SWEEP_RECORD) then
+      ok, outcome = pcall(onRecord, verb, key, ms, clock, mode)
+    elseif ok and outcome ~= RECORDED then
+      ok, outcome = pcall(apply, verb, claims, key, ticket, ms, followers)
+    end
     if not ok then
       failures = failures .. '\n' .. string.gsub(type(outcome) == 'table' and outcome.err or outcome, '\n', ' ')
       outcome = FAILED

@@ -81,7 +81,7 @@ func (x *exchange) request(ops []op, withSource bool) error {
 	var claims, needsAck bool
 	for i := range ops {
 		claims = claims || ops[i].isClaim()
-		needsAck = needsAck || ops[i].verb.needsAck()
+		needsAck = needsAck || ops[i].needsAck()
 	}
 	var (
 		witness *redis.StringCmd
@@ -174,6 +174,9 @@ func (x *exchange) resend(o op, r reply, err error) bool {
 		o.expansion = expansionNeeded
 	case err == nil:
 		return false
+	case o.recordKey != "" && isMigrating(err):
+		x.master.backend.submitApart(o)
+		return true
 	case !x.declaresSpareKey(&o) || !isMigrating(err):
 		return x.master.cluster.redirect(o, err)
 	case o.verb == verbRenew:

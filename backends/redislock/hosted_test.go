@@ -103,13 +103,15 @@ end}
 	case command[0] != "eval" && command[0] != "evalsha":
 	case command[2] == "0":
 		return refuse("ERR Lua scripts without any input keys are not supported.")
-	case command[2] != "1":
+	case command[2] != "1" && (command[2] != "2" || hashTag(command[3]) != hashTag(command[4])):
 		return refuse("CROSSSLOT Keys in request don't hash to the same slot")
 	case command[0] == "eval":
 		command[1] = onlyDeclaredKeys + command[1]
 	}
 	return command
 }
+
+func hashTag(key string) string { return regexp.MustCompile(`\{.*?\}`).FindString(key) }
 
 // editInfo has INFO's reply pass through Lua's gsub.
 func editInfo(pattern, replacement string) func([]string) []string {
@@ -127,6 +129,7 @@ func TestOneAddressWithShardsBehindItWorks(t *testing.T) {
 	url := standIn(t, testserver.NewRedis(t), strictScripts)
 	a, b := open(t, url), open(t, url)
 	handOver(t, a, b)
+	succeedOnce(t, a, b, job)
 	var callers sync.WaitGroup
 	for i := range 64 {
 		callers.Go(func() {

@@ -90,7 +90,7 @@ func (m *master) predecessor(last *view, about info) *view {
 
 func (m *master) submit(o op) {
 	batcher := m.plain
-	if v := m.watcher.view.Load(); v != nil && v.acks > 0 && o.verb.needsAck() {
+	if v := m.watcher.view.Load(); v != nil && v.acks > 0 && o.needsAck() {
 		batcher = m.acked
 	}
 	if !batcher.Add(o) {

@@ -17,6 +17,12 @@ const (
 	verbStray verb = 's' // release a ticket that its owner has forgotten, unless it is kept
 	verbBreak verb = 'b'
 	verbSweep verb = 'w' // remove the lock if all its tickets have expired
+
+	// These are on a record's key. The first two usually go with an operation on its lock.
+	verbLook        verb = 'l'
+	verbRemember    verb = 'm'
+	verbForget      verb = 'g'
+	verbSweepRecord verb = 'v' // remove it if it has expired
 )
 
 func verbFor(v engine.Verb) verb {
@@ -31,20 +37,22 @@ func (v verb) claims() bool {
 }
 
 // needsAck reports whether the operation counts only once replicas have it.
-func (v verb) needsAck() bool {
-	return v == verbFirst || v == verbClaim || v == verbTry || v == verbRenew || v == verbKeep
+func (o *op) needsAck() bool {
+	v := o.verb
+	return v == verbFirst || v == verbClaim || v == verbTry || v == verbRenew || v == verbKeep || v == verbRemember || o.writesRecord()
 }
 
-// outcome is the script's answer to an operation. The first six are the engine's.
+// outcome is the script's answer to an operation. The first seven are the engine's.
 type outcome byte
 
 const (
-	outcomeGranted outcome = 'G'
-	outcomeQueued  outcome = 'Q'
-	outcomeWaiting outcome = 'W'
-	outcomeDone    outcome = 'D'
-	outcomeNone    outcome = 'N'
-	outcomeBroken  outcome = 'B'
+	outcomeGranted  outcome = 'G'
+	outcomeQueued   outcome = 'Q'
+	outcomeWaiting  outcome = 'W'
+	outcomeDone     outcome = 'D'
+	outcomeNone     outcome = 'N'
+	outcomeBroken   outcome = 'B'
+	outcomeRecorded outcome = 'R'
 
 	outcomeLate       outcome = 'L' // it came after its sender had given up, and did not run
 	outcomeError      outcome = 'E'
@@ -66,6 +74,8 @@ func (o outcome) forEngine() engine.Outcome {
 		return engine.Absent
 	case outcomeBroken:
 		return engine.Broken
+	case outcomeRecorded:
+		return engine.Recorded
 	default:
 		return 0
 	}
@@ -77,6 +87,11 @@ type op struct {
 	milliseconds int64
 	followers    int32
 	verb         verb
+
+	// With recordKey, a claim first looks for that record, and a release or a keep
+	// first writes it, to last for window milliseconds.
+	recordKey string
+	window    int64
 
 	redirects uint8
 	expansion expansion

@@ -142,8 +142,16 @@ func (l *queueLayout) list(ctx context.Context, prefix string) ([]string, error)
 }
 
 func (l *queueLayout) breakHolders(ctx context.Context, lock string) error {
+	if err := l.await(ctx, l.key(lock)+recordSuffix, verbForget); err != nil {
+		return err
+	}
+	return l.await(ctx, l.key(lock), verbBreak)
+}
+
+// await applies an operation that names no ticket.
+func (l *queueLayout) await(ctx context.Context, key string, v verb) error {
 	done := make(chan error, 1)
-	l.backend.topology.submit(op{key: l.key(lock), verb: verbBreak, asker: askerFunc(func(r engine.Result) { done <- r.Err })})
+	l.backend.topology.submit(op{key: key, verb: v, asker: askerFunc(func(r engine.Result) { done <- r.Err })})
 	select {
 	case err := <-done:
 		return err

@@ -52,16 +52,17 @@ func newScript(layoutLua string) *script {
 		"FIRST": byte(verbFirst), "CLAIM": byte(verbClaim), "TRY": byte(verbTry), "HEARTBEAT": byte(verbHeartbeat),
 		"RENEW": byte(verbRenew), "RELEASE": byte(verbRelease), "KEEP": byte(verbKeep), "STRAY": byte(verbStray),
 		"BREAK": byte(verbBreak), "SWEEP": byte(verbSweep),
+		"LOOK": byte(verbLook), "REMEMBER": byte(verbRemember), "FORGET": byte(verbForget), "SWEEP_RECORD": byte(verbSweepRecord),
 
 		"GRANTED": byte(outcomeGranted), "QUEUED": byte(outcomeQueued), "WAITING": byte(outcomeWaiting),
 		"DONE": byte(outcomeDone), "NONE": byte(outcomeNone), "BROKEN": byte(outcomeBroken), "LATE": byte(outcomeLate),
-		"FAILED": byte(outcomeError), "MUST_EXPAND": byte(outcomeMustExpand),
+		"FAILED": byte(outcomeError), "MUST_EXPAND": byte(outcomeMustExpand), "RECORDED": byte(outcomeRecorded),
 
 		"PLAIN": byte(modePlain), "NO_EXPIRY": byte(modeNoExpiry), "NO_EXPIRY_NO_EXPANDING": byte(modeNoExpiryNoExpanding),
 	} {
 		literals[name] = strconv.QuoteRune(rune(letter))
 	}
-	source := regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(layoutLua+batchLua, func(word string) string {
+	source := regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(layoutLua+recordLua+batchLua, func(word string) string {
 		if literal, ok := literals[word]; ok {
 			return literal
 		}
@@ -85,18 +86,29 @@ func (s *script) args(c call, withSource bool) []any {
 	if c.spareKey != "" {
 		keys++
 	}
-	args := make([]any, 0, 4+keys+2*len(ops))
+	records := 0
+	for i := range ops {
+		if ops[i].recordKey != "" {
+			records++
+		}
+	}
+	keys += records
+	args := make([]any, 0, 4+keys+2*len(ops)+records)
 	if withSource {
 		args = append(args, "eval", &s.source, keys)
 	} else {
 		args = append(args, "evalsha", &s.hash, keys)
 	}
 	const leastDeadline = 1e15 // has all its digits
-	header := strconv.AppendInt(make([]byte, 0, timeDigits+1+len(ops)), max(c.deadline, leastDeadline), 10)
+	header := strconv.AppendInt(make([]byte, 0, timeDigits+1+len(ops)+records), max(c.deadline, leastDeadline), 10)
 	header = append(header, byte(c.mode))
 	for i := range ops { // pointers, since a value would be copied to the heap
 		if ops[i].followers > 0 {
 			header = append(header, '+')
+		}
+		if ops[i].recordKey != "" {
+			header = append(header, '&')
+			args = append(args, &ops[i].recordKey)
 		}
 		header = append(header, byte(ops[i].verb))
 		args = append(args, &ops[i].key)
@@ -113,6 +125,9 @@ func (s *script) args(c call, withSource bool) []any {
 		args = append(args, &o.ticket)
 		if o.verb != verbRelease {
 			args = append(args, &o.milliseconds)
+		}
+		if o.writesRecord() {
+			args = append(args, &o.window)
 		}
 	}
 	return args

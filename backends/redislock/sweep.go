@@ -3,6 +3,7 @@ package redislock
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,8 +14,8 @@ import (
 )
 
 // sweep removes the locks that have ended without a release, while they are stored
-// with no expiry: those of dead processes, and those that HoldAtLeast kept. The
-// Backends of a master share one SCAN, and one of them takes a step each second.
+// with no expiry: those of dead processes, and those that HoldAtLeast kept. It does
+// the same for Once's records. The Backends of a master share one SCAN, and one of them takes a step each second.
 func (m *master) sweep() {
 	// The first step comes at once, since a command may not live for a second.
 	_, _ = m.watcher.first()
@@ -69,7 +70,7 @@ func takeTurn(ctx context.Context, c *conn, key string, length time.Duration) (b
 // returns the next cursor.
 func (m *master) sweepFrom(ctx context.Context, c *conn, cursor uint64, least int64) (uint64, error) {
 	for {
-		keys, next, err := c.Scan(ctx, cursor, m.backend.namespace+":{*}", scanStep).Result()
+		keys, next, err := c.Scan(ctx, cursor, m.backend.namespace+":{*", scanStep).Result()
 		if removed := m.sweepKeys(keys); err != nil || next == 0 || removed < least {
 			return next, err
 		}
@@ -89,7 +90,11 @@ func (m *master) sweepKeys(keys []string) int64 {
 		answers.Done()
 	})
 	for _, key := range keys {
-		m.submit(op{key: key, verb: verbSweep, asker: count})
+		o := op{key: key, verb: verbSweep, asker: count}
+		if strings.HasSuffix(key, recordSuffix) {
+			o.verb = verbSweepRecord
+		}
+		m.submit(o)
 	}
 	answers.Wait()
 	return removed.Load()

@@ -17,14 +17,16 @@ type transport struct{ backend *Backend }
 
 func (t transport) Send(o *engine.Op) {
 	b := t.backend
-	b.topology.submit(op{
+	converted := op{
 		verb:         verbFor(o.Verb),
 		key:          b.layout.key(o.Lock),
 		ticket:       b.owner.ticketText(o.Ticket),
 		milliseconds: milliseconds(o.TTL),
 		followers:    o.Followers,
 		asker:        o,
-	})
+	}
+	converted.carryRecord(o)
+	b.topology.submit(converted)
 }
 
 func (t transport) Deaf() bool { return t.backend.layout.isDeaf() }
