@@ -98,9 +98,11 @@ func (h *history) shows(p property) bool { return slices.Contains(broken(h), p) 
 
 func TestEachFaultIsSafeByDefault(t *testing.T) {
 	runAtOnce(t, guards(), func(t *testing.T, g guard) {
-		if err := verdict(g.try(t, "", (*trial).undergo), nil, t.TempDir()); err != nil {
+		h := g.try(t, "", (*trial).undergo)
+		if err := verdict(h, nil, t.TempDir()); err != nil {
 			t.Error(err)
 		}
+		t.Logf("%s: the longest pause was %v", g.fault, summarize(h).byKind[g.fault].longestPause)
 	})
 }
 
