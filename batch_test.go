@@ -314,6 +314,7 @@ func TestTheObserverSeesEachCallerAndTheBatchsSize(t *testing.T) {
 func TestWrapBatchRefusesWhatMakesNoSense(t *testing.T) {
 	l := newLocker(memlock.New())
 	for text, opt := range map[string]distlock.Option{
+		"Once":        distlock.Once(time.Second),
 		"Fair":        distlock.Fair(),
 		"Shared":      distlock.Shared(),
 		"MaxHolders":  distlock.MaxHolders(2),
@@ -325,8 +326,9 @@ func TestWrapBatchRefusesWhatMakesNoSense(t *testing.T) {
 	}
 	wantPanic(t, "one is nil", func() { distlock.WrapBatch[int, int](l, always(product), nil) })
 	for key, want := range map[distlock.Key]error{
-		{}:               distlock.ErrInvalidKey,
-		product.Shared(): distlock.ErrInvalidOption,
+		{}:                        distlock.ErrInvalidKey,
+		product.Once(time.Second): distlock.ErrInvalidOption,
+		product.Shared():          distlock.ErrInvalidOption,
 		distlock.All(product, other.MaxHolders(2)): distlock.ErrInvalidOption,
 	} {
 		_, err := distlock.WrapBatch(l, always(key), negate)(t.Context(), 1)

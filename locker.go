@@ -31,6 +31,9 @@ type Locker struct {
 	// gates are the in-memory locks by which nested calls exclude each other.
 	gates    func() *queue.Table
 	lastGate atomic.Uint64
+
+	serving     context.Context // ends at Shutdown, which leaders watch for
+	stopServing context.CancelFunc
 }
 
 // LockerOption configures a Locker.
@@ -69,6 +72,7 @@ func New(b Backend, opts ...LockerOption) *Locker {
 	l.logger = cmp.Or(l.logger, slog.Default())
 	l.table = queue.New(b, l.logger, l.maxWaiters)
 	l.gates = sync.OnceValue(func() *queue.Table { return l.table.Beside(memlock.New(), math.MaxInt) })
+	l.serving, l.stopServing = context.WithCancel(context.Background())
 	return l
 }
 
@@ -106,11 +110,13 @@ func (l *Locker) Acquire(ctx context.Context, key Key, opts ...Option) (*Lock, e
 
 // Shutdown makes new and waiting calls fail with ErrUnavailable and ErrShutdown,
 // and waits until every holder has released its lock. Calls made with a holder's
-// context go on as usual, so that it can finish its work.
+// context go on as usual, so that it can finish its work. The context of a
+// function that Lead runs is ended.
 //
 // If ctx ends first, the holders keep their locks and Shutdown returns ctx's error.
 // It does not close the Backend.
 func (l *Locker) Shutdown(ctx context.Context) error {
+	l.stopServing()
 	if err := l.table.Shutdown(ctx); err != nil {
 		return fmt.Errorf("distlock: locks were still held at shutdown: %w", err)
 	}

@@ -17,6 +17,7 @@ func faults() []property {
 		{"CutOffHolderIsToldFirst", cutOffHolder},
 		{"DeadHoldersPermitComesBack", deadPermit},
 		{"DeadHoldersLeaseEndsItsHold", deadLeaseHolder},
+		{"TTLIsHonouredOrRefused", ttlIsHonouredOrRefused},
 		{"DeadWaitersDelayOthersOnce", deadWaiters},
 		{"StoppedServerIsUnavailableInTime", func(w *world) { unansweringServer(w, Link.Cut) }},
 		{"SilentServerIsUnavailableInTime", func(w *world) { unansweringServer(w, Link.BlackHole) }},
