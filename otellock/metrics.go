@@ -29,9 +29,9 @@ const (
 )
 
 type metrics struct {
-	wait, hold       metric.Float64Histogram
-	calls, losses    metric.Int64Counter
-	waiters, holders metric.Int64UpDownCounter
+	wait, hold, batch metric.Float64Histogram
+	calls, losses     metric.Int64Counter
+	waiters, holders  metric.Int64UpDownCounter
 
 	mu     sync.RWMutex
 	scopes map[distlock.Scope]*scope
@@ -42,13 +42,15 @@ func newMetrics(meter metric.Meter) *metrics {
 	buckets := metric.WithExplicitBucketBoundaries(.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300)
 	seconds, calls, about := metric.WithUnit("s"), metric.WithUnit("{call}"), metric.WithDescription
 	m := &metrics{scopes: map[distlock.Scope]*scope{}}
-	var errs [6]error
+	var errs [7]error
 	m.wait, errs[0] = meter.Float64Histogram("distlock.wait.duration", seconds, buckets, about("Time until a call got its lock or was refused."))
 	m.hold, errs[1] = meter.Float64Histogram("distlock.hold.duration", seconds, buckets, about("Time for which a call held its lock."))
 	m.calls, errs[2] = meter.Int64Counter("distlock.calls", calls, about("Calls that have ended, by outcome."))
 	m.losses, errs[3] = meter.Int64Counter("distlock.losses", calls, about("Holds that lost their lock."))
 	m.waiters, errs[4] = meter.Int64UpDownCounter("distlock.waiters", calls, about("Calls that wait for a lock now."))
 	m.holders, errs[5] = meter.Int64UpDownCounter("distlock.holders", calls, about("Calls that hold a lock now."))
+	sizes := metric.WithExplicitBucketBoundaries(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+	m.batch, errs[6] = meter.Float64Histogram("distlock.batch.size", calls, sizes, about("Size of the batch that a call was in."))
 	if err := errors.Join(errs[:]...); err != nil {
 		otel.Handle(err)
 	}
@@ -99,7 +101,7 @@ func (m *metrics) newScope(ctx context.Context, name distlock.Scope) *scope {
 	s := &scope{spanName: "distlock " + string(name), label: label, plain: newLabels(label), by: map[distlock.Outcome]labels{}}
 	for _, outcome := range []distlock.Outcome{
 		acquired, distlock.OutcomeReleased, distlock.OutcomeLost, distlock.OutcomeBusy,
-		distlock.OutcomeUnavailable, distlock.OutcomeCanceled, distlock.OutcomeInvalid,
+		distlock.OutcomeUnavailable, distlock.OutcomeCanceled, distlock.OutcomeInvalid, distlock.OutcomeDuplicate,
 	} {
 		s.by[outcome] = newLabels(label, outcomeKey.String(string(outcome)))
 		if outcome != acquired {

@@ -76,8 +76,14 @@ func (o *observer) Acquired(ctx context.Context, e distlock.Event) context.Conte
 		o.metrics.wait.Record(ctx, e.Waited.Seconds(), s.by[acquired].record...)
 		o.metrics.holders.Add(ctx, 1, s.plain.add...)
 	}
+	if e.Batch > 0 {
+		o.metrics.batch.Record(ctx, float64(e.Batch), s.plain.record...)
+	}
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.AddEvent(string(acquired))
+		if e.Batch > 0 {
+			span.SetAttributes(attribute.Int("distlock.batch.size", e.Batch))
+		}
 	}
 	return ctx
 }
