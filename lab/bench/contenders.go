@@ -54,7 +54,7 @@ type locker struct {
 }
 
 func (c contender) peer() bool {
-	return c.name != subject && c.name != mutex && c.name != unguarded && c.name != bareLink
+	return c.name != subject && c.name != mutex && c.name != unguarded && c.name != bareLink && c.name != plainWrap
 }
 
 func allContenders() []contender {
@@ -73,6 +73,7 @@ func allContenders() []contender {
 		{mutex, always, mutexes()},
 		{unguarded, always, openUnguarded},
 		{bareLink, onRedis, openBareLink},
+		{plainWrap, always, openWrap},
 		{"redsync", onRedis, redsyncWith()},
 		{"redsync-1ms", contended, redsyncWith(redsync.WithRetryDelay(ms))},
 		{"redsync-10ms", contended, redsyncWith(redsync.WithRetryDelay(10 * ms))},
@@ -113,6 +114,9 @@ func (w workload) options() []distlock.Option {
 }
 
 func openDistlock(j job) (locker, error) {
+	if j.WrapBatch {
+		return openWrapBatch(j)
+	}
 	locks, closeBackend, err := openLocker(j.URL)
 	options := j.options()
 	return locker{own: locks, close: closeBackend, do: func(ctx context.Context, key int64, body func(context.Context) error) error {

@@ -33,6 +33,7 @@ type workload struct {
 	Zipf      bool // the nth key is drawn 1/n as often as the first
 	Stock     bool // the body is a Redis GET and then a SET; it needs Keys
 	Fair      bool
+	WrapBatch bool // distlock is called through WrapBatch, and not Do
 	Via       transport
 }
 
@@ -108,6 +109,7 @@ func allRows() []row {
 		{id: "open-hot", workload: hot.arriving(1000), targets: []target{{p99, anyPeer, untargeted}}},
 		{id: "open-zipf", workload: hot.zipf(1000).arriving(5000), targets: []target{{p99, anyPeer, untargeted}}},
 	}
+	rows = append(rows, wrapperRows(fresh)...)
 	for _, callers := range []int{1, 4, 16, 64, 256} {
 		rows = append(rows, row{
 			id: fmt.Sprint("sweep-", hot.Processes*callers), workload: hot.by(hot.Processes, callers), sweep: true,
@@ -143,6 +145,9 @@ func (w workload) String() string {
 	}
 	if w.Fair {
 		s += ", Fair"
+	}
+	if w.WrapBatch {
+		s += ", WrapBatch"
 	}
 	if w.Via != "" {
 		s += ", through " + string(w.Via)
