@@ -31,7 +31,7 @@ func (w *worker) call(ctx context.Context, p plan, outer *record) {
 		keys[i] = lock.key()
 		c.records[i] = record{asked: asked, worker: w.ID, limit: p.style.limit(), lock: lock, style: p.style, nested: outer != nil, extra: i > 0}
 	}
-	didPanic, err := p.do(ctx, w.locks, distlock.All(keys...), c.section)
+	didPanic, err := c.make(ctx, distlock.All(keys...))
 	how, ended := c.judge(didPanic, err), now()
 	if how == unfinished {
 		log.Printf("%v: ran=%t sawLoss=%t, and Do returned %v", keys, c.ran, c.sawLoss, err)
@@ -40,6 +40,14 @@ func (w *worker) call(ctx context.Context, p plan, outer *record) {
 	for i := range c.records {
 		c.records[i].outcome, c.records[i].ended = how, ended
 	}
+}
+
+// make takes key as the plan says, and runs section.
+func (c *call) make(ctx context.Context, key distlock.Key) (didPanic bool, err error) {
+	if c.enter != nil {
+		return c.attempt(ctx, func(ctx context.Context) error { return c.enter(ctx, c) })
+	}
+	return c.do(ctx, c.worker.locks, key, c.section)
 }
 
 // judge returns unfinished for a result that does not fit what the function saw.

@@ -15,6 +15,7 @@ const (
 	risingTokens  property = "bad token"
 	noLostUpdate  property = "lost update"
 	truthfulness  property = "broken promise to a caller"
+	honestBatches property = "bad batch"
 	needlessLoss  property = "lock lost with no fault"
 	needlessPause property = "grants paused needlessly"
 	progress      property = "no progress"
@@ -39,6 +40,7 @@ func check(h *history) (found []violation) {
 	for _, holders := range h.holders(true) {
 		found = append(found, checkExclusion(holders)...)
 	}
+	found = append(found, checkBatches(h)...)
 	for _, r := range h.records {
 		if r.breach != 0 {
 			found = append(found, violation{truthfulness, r.breach.String(), []record{r}})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/distlock/distlock"
@@ -14,6 +15,8 @@ type plan struct {
 	wait, hold  time.Duration
 	cancelAfter time.Duration // zero for never
 	panics      bool
+	// enter, if set, takes the place of Do.
+	enter func(context.Context, *call) error
 }
 
 func (p *plan) options() []distlock.Option {
@@ -37,24 +40,34 @@ func (p *plan) options() []distlock.Option {
 // plannedPanic is what a function panics with when its plan says so.
 type plannedPanic struct{}
 
+func (plannedPanic) Error() string { return "a planned panic" }
+
 // do makes the call, with the plan's options, cancellation and panic.
 func (p *plan) do(ctx context.Context, locks *distlock.Locker, key distlock.Key, fn func(context.Context)) (didPanic bool, err error) {
+	return p.attempt(ctx, func(ctx context.Context) error {
+		return locks.Do(ctx, key, func(ctx context.Context) error {
+			if fn(ctx); p.panics {
+				panic(plannedPanic{})
+			}
+			return nil
+		}, p.options()...)
+	})
+}
+
+// attempt runs guarded with the plan's cancellation, and recovers a planned panic.
+func (p *plan) attempt(ctx context.Context, guarded func(context.Context) error) (didPanic bool, err error) {
 	if p.cancelAfter > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, p.cancelAfter)
 		defer cancel()
 	}
 	defer func() {
-		if v := recover(); v != nil {
-			if _, didPanic = v.(plannedPanic); !didPanic {
-				panic(v)
-			}
+		v := recover()
+		cause, _ := v.(error)
+		didPanic = errors.Is(cause, plannedPanic{})
+		if v != nil && !didPanic {
+			panic(v)
 		}
 	}()
-	return false, locks.Do(ctx, key, func(ctx context.Context) error {
-		if fn(ctx); p.panics {
-			panic(plannedPanic{})
-		}
-		return nil
-	}, p.options()...)
+	return false, guarded(ctx)
 }

@@ -15,6 +15,7 @@ type record struct {
 	good    moment // when it last did
 	ended   moment // when Do returned; never, if the worker was killed
 	token   int64
+	batch   moment // when its batch began, which names the batch within its worker
 
 	worker  int32
 	limit   driver.Mode
@@ -22,9 +23,10 @@ type record struct {
 	style   style
 	outcome outcome
 	breach  breach
-	nested  bool // it re-entered another call's lock
-	extra   bool // it is a set's second lock or later, so the call is counted already
-	fenced  bool // the register refused its token
+	runs    uint8 // how many batches it was in
+	nested  bool  // it re-entered another call's lock
+	extra   bool  // it is a set's second lock or later, so the call is counted already
+	fenced  bool  // the register refused its token
 }
 
 func (r *record) wasLive() bool { return r.entered != 0 && r.good >= r.entered }
@@ -39,9 +41,9 @@ func (r *record) excludesUntil() moment {
 
 // describe gives r's times in seconds from start.
 func (r *record) describe(start moment) string {
-	return fmt.Sprintf("lock=%v worker=%d style=%v mode=%v nested=%t token=%d asked=%s entered=%s good=%s ended=%s outcome=%v fenced=%t",
+	return fmt.Sprintf("lock=%v worker=%d style=%v mode=%v nested=%t token=%d asked=%s entered=%s good=%s ended=%s outcome=%v fenced=%t batch=%s runs=%d",
 		r.lock, r.worker, r.style, r.limit, r.nested, r.token,
-		r.asked.from(start), r.entered.from(start), r.good.from(start), r.ended.from(start), r.outcome, r.fenced)
+		r.asked.from(start), r.entered.from(start), r.good.from(start), r.ended.from(start), r.outcome, r.fenced, r.batch.from(start), r.runs)
 }
 
 func (m moment) from(start moment) string {
@@ -79,6 +81,7 @@ const (
 	untoldLoss
 	changedToken
 	fencedWhileLive
+	wrongResult
 )
 
 func (b breach) String() string {
@@ -87,5 +90,6 @@ func (b breach) String() string {
 		untoldLoss:      "the lock was lost and the context had not ended",
 		changedToken:    "a nested call got another token",
 		fencedWhileLive: "the register refused a live holder",
+		wrongResult:     "a batch's caller got another's result",
 	}[b]
 }

@@ -56,13 +56,13 @@ func (t *trial) deploy(place int, program string) error {
 	return poll(patience, func() error { return t.tookTurns(s) })
 }
 
-// tookTurns checks that s has held a lock in every style, and has taken every busy
-// lock over from a worker of another release, and handed it back.
+// tookTurns checks that s has held a lock in every style that all releases have, and
+// has taken every busy lock over from a worker of another release, and handed it back.
 func (t *trial) tookTurns(s *seat) error {
 	isRival := func(worker int32) bool {
 		return slices.ContainsFunc(t.seats, func(other *seat) bool { return other.ID == worker && other.program != s.program })
 	}
-	for style := range styles {
+	for style := range batched {
 		if !slices.ContainsFunc(s.journal.written(), func(r record) bool { return r.style == style && r.wasLive() }) {
 			return fmt.Errorf("worker %d held no lock as %v", s.ID, style)
 		}

@@ -77,7 +77,7 @@ func work(text string, open opener) (err error) {
 	w.locks = distlock.New(backend)
 
 	var callers sync.WaitGroup
-	for i, c := range allCallers(w.TTL) {
+	for i, c := range append(allCallers(w.TTL), w.newerCallers()...) {
 		callers.Go(func() { w.keepCalling(c, rand.New(rand.NewPCG(w.Seed, uint64(i)))) })
 	}
 	_, err = os.Stdin.Read(make([]byte, 1))

@@ -47,6 +47,7 @@ const (
 	leased
 	holdAtLeast
 	reentrant
+	batched // this style and later ones are for newerCallers
 	styles
 )
 
@@ -57,7 +58,7 @@ const (
 )
 
 func (s style) String() string {
-	return [...]string{"exclusive", "Fair", "Shared", "MaxHolders", "set", "Lease", "HoldAtLeast", "re-entry"}[s]
+	return [...]string{"exclusive", "Fair", "Shared", "MaxHolders", "set", "Lease", "HoldAtLeast", "re-entry", "WrapBatch"}[s]
 }
 
 func (s style) limit() driver.Mode {

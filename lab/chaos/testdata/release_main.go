@@ -4,3 +4,5 @@ package main
 import "github.com/distlock/distlock/backends"
 
 func main() { workIfAssigned(backends.Open) }
+
+func (*worker) newerCallers() []caller { return nil }
