@@ -41,8 +41,8 @@ type settings struct {
 func Logger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
 
 // InspectOnly opens the store for Status, List and Break, as an operator's tool
-// does. Open then stores nothing. On Redis it also waits for no server to settle,
-// and the Backend refuses to take locks.
+// does. Open then stores nothing and waits for no server to settle, and a Backend
+// on a server refuses to take locks.
 func InspectOnly() Option { return func(s *settings) { s.inspectOnly = true } }
 
 // Open connects to the store that url names, and checks that it answers. ctx
@@ -69,9 +69,17 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Backend, erro
 	case "redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster":
 		return openRedis(ctx, url, u, s)
 	case "zk", "zks":
-		return asBackend(zklock.Open(ctx, url, zklock.Logger(s.logger)))
+		return openZooKeeper(ctx, url, s)
 	}
 	return nil, badURL(fmt.Errorf("unknown scheme %q: use redis, rediss, unix, redis+sentinel, redis+cluster, zk, zks or mem", u.Scheme))
+}
+
+func openZooKeeper(ctx context.Context, url string, s settings) (driver.Backend, error) {
+	opts := []zklock.Option{zklock.Logger(s.logger)}
+	if s.inspectOnly {
+		opts = append(opts, zklock.InspectOnly())
+	}
+	return asBackend(zklock.Open(ctx, url, opts...))
 }
 
 func openRedis(ctx context.Context, url string, parsed *storeurl.URL, s settings) (driver.Backend, error) {

@@ -30,11 +30,12 @@ const (
 
 // config is what a URL and the Options say.
 type config struct {
-	server  zksession.Config
-	root    string   // with no slash at the end, so empty for the top of the tree
-	acl     []zk.ACL // of every node that is created
-	logger  *slog.Logger
-	process driver.Process
+	server      zksession.Config
+	root        string   // with no slash at the end, so empty for the top of the tree
+	acl         []zk.ACL // of every node that is created
+	logger      *slog.Logger
+	process     driver.Process
+	inspectOnly bool
 
 	// sequenceLimit is where a parent's counter stops giving an order: from there
 	// the server repeats a number or gives negative ones.
@@ -46,6 +47,10 @@ type Option func(*config)
 
 // Logger sets where warnings about the server go. The default is slog.Default().
 func Logger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
+
+// InspectOnly makes a Backend for Status, List and Break. It takes no locks and sweeps
+// no records, so Open needs no right to write, and waits for no server to settle.
+func InspectOnly() Option { return func(c *config) { c.inspectOnly = true } }
 
 // TLS makes every connection use the given configuration, whatever the URL's
 // scheme; nil is the default one. It cannot be combined with the URL's tls_ parameters.

@@ -11,8 +11,9 @@ import (
 )
 
 var (
-	errDeleted  = fmt.Errorf("its node was deleted: %w", driver.ErrGone)
-	errRecovery = errors.New("ZooKeeper lost its data or was replaced, and grants wait for the old leases to end")
+	errDeleted     = fmt.Errorf("its node was deleted: %w", driver.ErrGone)
+	errInspectOnly = fmt.Errorf("%w: the Backend was opened with InspectOnly", driver.ErrRefused)
+	errRecovery    = errors.New("ZooKeeper lost its data or was replaced, and grants wait for the old leases to end")
 	// errOverflow is not a refusal: while every new ticket fails, the queue empties.
 	errOverflow    = errors.New("the lock's node has run out of sequence numbers, which start again once it is empty and deleted")
 	errTokensSpent = fmt.Errorf("%w: the ensemble has had too many leaders for its zxids to fit a token", driver.ErrRefused)

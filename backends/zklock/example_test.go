@@ -50,3 +50,13 @@ func ExampleLogger() {
 	}
 	defer backend.Close()
 }
+
+func ExampleInspectOnly() {
+	ctx := context.Background()
+	backend, err := zklock.Open(ctx, "zk://zk1:2181/shop", zklock.InspectOnly())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backend.Close()
+	fmt.Println(distlock.New(backend).List(ctx, "stock"))
+}

@@ -173,6 +173,15 @@ func TestDigestKeepsStrangersOut(t *testing.T) {
 		}
 	}
 
+	onlooker := s.open(InspectOnly())
+	if locks, err := onlooker.List(t.Context(), ""); err != nil || len(locks) != 1 {
+		t.Errorf("a stranger who only looks got %q, %v", locks, err)
+	}
+	if err := onlooker.Break(t.Context(), "job"); !errors.Is(err, driver.ErrRefused) {
+		t.Errorf("a stranger's Break got %v", err)
+	}
+	claim(t, onlooker, "other", 1).expectError("failed", errInspectOnly)
+
 	link.Cut()
 	eventually.True(t, "the connection breaks", func() bool { return !b.isUp() })
 	link.Heal()

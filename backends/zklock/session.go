@@ -69,7 +69,9 @@ func (b *Backend) newSession() *session {
 // run closes the connection only after done, since the server then frees the locks.
 func (s *session) run() {
 	var indexing sync.WaitGroup
-	indexing.Go(s.indexLoop)
+	if !s.config.inspectOnly {
+		indexing.Go(s.indexLoop)
+	}
 	s.choreLoop()
 	s.server.Close()
 	indexing.Wait()

@@ -70,6 +70,9 @@ func (s *session) checkServer(ctx context.Context) error {
 	if err := s.server.AwaitStart(ctx); err != nil {
 		return s.server.Diagnose(ctx, err)
 	}
+	if s.config.inspectOnly {
+		return nil
+	}
 	if _, err := zksession.Within(ctx, func() (struct{}, error) { return struct{}{}, s.checkRights() }); err != nil {
 		return err
 	}
@@ -92,6 +95,8 @@ func (b *Backend) Claim(request *driver.Ticket) {
 	switch {
 	case b.closed:
 		b.mu.later(func() { request.Listener.Failed(driver.ErrClosed) })
+	case b.config.inspectOnly:
+		b.mu.later(func() { request.Listener.Failed(errInspectOnly) })
 	case t == nil:
 		b.sessionWithRoom().enqueue(request)
 	case t.isWaiting():
