@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/distlock/distlock/internal/lockctx"
 )
 
 // lockContext is a Lock as its holder's context, from which nested calls find it.
 type lockContext Lock
 
-type lockKey struct{}
+type lockKey = lockctx.Key
 
 func (c *lockContext) Deadline() (time.Time, bool) { return c.ctx.Deadline() }
 func (c *lockContext) Done() <-chan struct{}       { return c.ctx.Done() }
@@ -18,7 +20,7 @@ func (c *lockContext) Err() error                  { return c.ctx.Err() }
 
 func (c *lockContext) Value(key any) any {
 	if key == (lockKey{}) {
-		return (*Lock)(c)
+		return c
 	}
 	return c.ctx.Value(key)
 }
@@ -27,8 +29,8 @@ func (c *lockContext) Value(key any) any {
 func (c *lockContext) String() string { return fmt.Sprint(c.ctx) + ".WithLock" }
 
 func innermost(ctx context.Context) *Lock {
-	lock, _ := ctx.Value(lockKey{}).(*Lock)
-	return lock
+	lock, _ := ctx.Value(lockKey{}).(*lockContext)
+	return (*Lock)(lock)
 }
 
 func (k *Lock) isOpen() bool {
@@ -62,7 +64,7 @@ func Token(ctx context.Context, key Key) (int64, error) {
 			return 0, fmt.Errorf("%w: %w", ErrNotHeld, loss)
 		}
 		if p.Token() == 0 {
-			return 0, fmt.Errorf("distlock: %.200q: this backend has no fencing tokens: %w", name, errors.ErrUnsupported)
+			return 0, errNoTokens(name)
 		}
 		return p.Token(), nil
 	}

@@ -13,6 +13,7 @@ const module = "github.com/distlock/distlock"
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 	for pkg, banned := range map[string][]string{
 		".":                      {""}, // everything but xxhash
+		"./fence":                {""},
 		"./keyfunc":              {""},
 		"./backends/memlock":     {""},
 		"./middleware/httplock":  {"grpc", "redis", "zookeeper", "uber", "opentelemetry"},
