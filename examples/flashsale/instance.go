@@ -28,15 +28,29 @@ import (
 const (
 	unguardedRoute = "/unguarded/buy/"
 	guardedRoute   = "/buy/"
+	batchedRoute   = "/batched/buy/"
 )
 
-// routes serves the same handler twice. The guard is all that the sales differ in.
+// routes serves the same sale three times: with no lock, under a guard, and in batches.
 func routes(locks *distlock.Locker, store *shop.Shop, wait time.Duration) http.Handler {
 	perProduct := httplock.Guard(locks, keyfunc.Of(shop.Stock, keyfunc.Path("id")), distlock.Wait(wait))
+	productKey := func(_ context.Context, product int64) distlock.Key { return shop.Stock.Key(product) }
+	buyInBatch := distlock.WrapBatch(locks, productKey, store.BuyBatch, distlock.Wait(wait))
 
 	mux := http.NewServeMux()
 	mux.Handle("POST "+unguardedRoute+"{id}", http.HandlerFunc(store.Unfenced().ServeBuy))
 	mux.Handle("POST "+guardedRoute+"{id}", perProduct(http.HandlerFunc(store.ServeBuy)))
+	mux.HandleFunc("POST "+batchedRoute+"{id}", func(w http.ResponseWriter, r *http.Request) {
+		product, ok := shop.ProductID(w, r)
+		if !ok {
+			return
+		}
+		if stock, err := buyInBatch(r.Context(), product); errors.Is(err, distlock.ErrBusy) || errors.Is(err, distlock.ErrUnavailable) {
+			httplock.WriteError(w, r, err)
+		} else {
+			shop.Reply(w, stock, err)
+		}
+	})
 	return mux
 }
 
@@ -100,7 +114,7 @@ func beInstance(ctx context.Context) error {
 }
 
 func serveShop(ctx context.Context, backend distlock.Backend, s settings) (addr string, stop func(), err error) {
-	store, err := shop.Open(ctx, s.Database, payment)
+	store, err := s.Database.open(ctx)
 	if err != nil {
 		return "", nil, err
 	}

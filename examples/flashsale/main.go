@@ -1,10 +1,11 @@
-// Command flashsale runs one sale twice, without the lock and with it.
+// Command flashsale runs one sale three times: without the lock, with it, and in batches.
 //
 // Two shop instances stand behind a load balancer, and buyers come over real HTTP.
-// It exits with status 1 unless the guarded sale sells exactly the stock.
+// It exits with status 1 unless both guarded sales sell exactly the stock.
 //
 //	go run ./examples/flashsale
 //	go run ./examples/flashsale -backend redis://localhost:6379
+//	go run ./examples/flashsale -stock 5000 -buyers 6000 -db postgres://localhost/shop
 package main
 
 import (
@@ -14,7 +15,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -32,14 +32,17 @@ const (
 
 // settings are what an instance needs to know.
 type settings struct {
-	Backend, Database string
-	Wait              time.Duration
+	Backend  string
+	Database database
+	Wait     time.Duration
 }
 
 func main() {
 	var s settings
 	flag.StringVar(&s.Backend, "backend", "", "the `URL` of a Redis or ZooKeeper; the instances are then separate processes")
 	flag.DurationVar(&s.Wait, "wait", 3*time.Second, "how long a buyer waits for the lock")
+	flag.StringVar(&s.Database.Postgres, "db", "", "the `URL` of a PostgreSQL for the stock, in a schema that is dropped afterwards (default a SQLite file)")
+	stock := flag.Int("stock", shop.InitialStock, "how many units each sale has; with thousands, the rate is that of selling")
 	buyers := flag.Int("buyers", 10_000, "how many buyers come")
 	instance := flag.Bool("instance", false, "be one shop instance (the sale starts these itself)")
 	flag.Parse()
@@ -52,7 +55,7 @@ func main() {
 	case *instance:
 		err = beInstance(ctx)
 	default:
-		err = run(ctx, s, *buyers)
+		err = run(ctx, s, *stock, *buyers)
 	}
 	stop()
 	if err != nil {
@@ -61,20 +64,22 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, s settings, buyers int) error {
-	if buyers <= shop.InitialStock || buyers > 10_000_000 {
-		return fmt.Errorf("-buyers must be over the stock of %d, and at most 10,000,000", shop.InitialStock)
+func run(ctx context.Context, s settings, stock, buyers int) error {
+	if stock < 1 {
+		return errors.New("-stock must be at least 1")
+	}
+	if buyers <= stock || buyers > 10_000_000 {
+		return fmt.Errorf("-buyers must be over the stock of %s, and at most 10,000,000", grouped(stock))
 	}
 	if err := distlock.CheckOptions(distlock.Wait(s.Wait)); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "flashsale")
+	remove, err := s.Database.create(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	s.Database = filepath.Join(dir, "shop.db")
-	books, err := shop.Open(ctx, s.Database, 0)
+	defer remove()
+	books, err := s.Database.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -100,11 +105,15 @@ func run(ctx context.Context, s settings, buyers int) error {
 	}
 	defer stop()
 
-	fmt.Printf("Flash sale: %d in stock, %s buyers (%d at a time), %d shop instances behind a load balancer.\n%s\n\n",
-		shop.InitialStock, grouped(buyers), connections, instanceCount, where)
-	unguarded := &sale{name: "without the lock", route: unguardedRoute, product: 1}
-	guarded := &sale{name: "with the lock", route: guardedRoute, product: 2}
-	for _, each := range []*sale{unguarded, guarded} {
+	fmt.Printf("Flash sale: %s in stock in %s, %s buyers (%d at a time), %d shop instances behind a load balancer.\n%s\n\n",
+		grouped(stock), s.Database.kind(), grouped(buyers), connections, instanceCount, where)
+	unguarded := &sale{name: "without the lock", route: unguardedRoute, product: 1, stock: stock}
+	guarded := &sale{name: "with the lock", route: guardedRoute, product: 2, stock: stock}
+	batched := &sale{name: "batched", route: batchedRoute, product: 3, stock: stock}
+	for _, each := range []*sale{unguarded, guarded, batched} {
+		if err := books.Unfenced().SetStock(ctx, each.product, int64(stock)); err != nil {
+			return err
+		}
 		if err := each.run(ctx, front, buyers); err != nil {
 			return err
 		}
@@ -112,5 +121,5 @@ func run(ctx context.Context, s settings, buyers int) error {
 			return err
 		}
 	}
-	return report(os.Stdout, unguarded, guarded)
+	return report(os.Stdout, unguarded, guarded, batched)
 }

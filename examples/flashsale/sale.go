@@ -18,6 +18,7 @@ import (
 type sale struct {
 	name, route string
 	product     int64
+	stock       int
 
 	mu       sync.Mutex
 	statuses map[int]int     // how many buyers got each

@@ -11,13 +11,19 @@ import (
 // ServeBuy sells one unit of the product that the route's {id} names. It knows
 // nothing of locks.
 func (s *Shop) ServeBuy(w http.ResponseWriter, r *http.Request) {
+	if product, ok := ProductID(w, r); ok {
+		stock, err := s.Buy(r.Context(), product)
+		Reply(w, stock, err)
+	}
+}
+
+// ProductID returns the route's {id}, or answers that it is not one.
+func ProductID(w http.ResponseWriter, r *http.Request) (product int64, ok bool) {
 	product, err := strconv.ParseInt(r.PathValue("id"), 10, 64)
 	if err != nil {
 		http.Error(w, "the product id must be an integer", http.StatusBadRequest)
-		return
 	}
-	stock, err := s.Buy(r.Context(), product)
-	Reply(w, stock, err)
+	return product, err == nil
 }
 
 // Reply answers with the result of Buy or Restock.

@@ -1,4 +1,4 @@
-// Package shop is the examples' business logic: stock in an embedded database.
+// Package shop is the examples' business logic: stock in a SQL database.
 //
 // It reads the stock and then writes it, which is right only under a lock.
 package shop
@@ -9,11 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	_ "modernc.org/sqlite" // the database/sql driver
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/fence"
 )
 
 // Stock is the scope of the products' locks, in every example.
@@ -27,29 +29,23 @@ var (
 	ErrSoldOut = errors.New("sold out")
 	// ErrUnits says that a delivery's size makes no sense.
 	ErrUnits = errors.New("units must be from 1 to 1000000")
-	// ErrFenced says that a later holder of the lock has been at the product.
-	ErrFenced = errors.New("the database refused a stale fencing token")
 )
 
-const schema = `
-CREATE TABLE IF NOT EXISTS products (id INTEGER PRIMARY KEY, stock INTEGER NOT NULL, fence INTEGER NOT NULL);
-CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, product INTEGER NOT NULL)`
-
-const stampAndRead = `
-INSERT INTO products (id, stock, fence) VALUES (?1, ?2, ?3)
-ON CONFLICT DO UPDATE SET fence = ?3 WHERE fence <= ?3
-RETURNING stock`
+// These statements, and all the others, suit both SQLite and PostgreSQL.
+const (
+	stockTable = `CREATE TABLE IF NOT EXISTS stock (product BIGINT PRIMARY KEY, units BIGINT NOT NULL)`
+	salesTable = `CREATE TABLE IF NOT EXISTS sales (product BIGINT NOT NULL)`
+)
 
 // Shop is one instance's view of the database.
 type Shop struct {
-	db      *sql.DB
-	read    *sql.Stmt // prepared, since every buyer runs it
-	payment time.Duration
-	token   func(context.Context, distlock.Key) (int64, error)
+	db       *sql.DB
+	payment  time.Duration
+	transact func(context.Context, *sql.DB, func(*sql.Tx) error, ...fence.Option) error
 }
 
-// Open opens or creates the database at path, which several processes may share.
-// The empty path is a database in memory. Each sale takes as long as payment.
+// Open opens or creates the SQLite database at path, which several processes may
+// share. The empty path is a database in memory. Each sale takes as long as payment.
 func Open(ctx context.Context, path string, payment time.Duration) (*Shop, error) {
 	name := ":memory:"
 	if path != "" {
@@ -60,14 +56,21 @@ func Open(ctx context.Context, path string, payment time.Duration) (*Shop, error
 		return nil, err
 	}
 	db.SetMaxOpenConns(1) // SQLite has one writer at a time
-	s := &Shop{db: db, payment: payment, token: distlock.Token}
-	if _, err = db.ExecContext(ctx, schema); err == nil {
-		s.read, err = db.PrepareContext(ctx, stampAndRead)
-	}
+	s, err := New(ctx, db, fence.SQLite, payment)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open the database %q: %w", path, err), db.Close())
+		return nil, fmt.Errorf("open the database %q: %w", path, err)
 	}
 	return s, nil
+}
+
+// New is Open for a database that is open already. The Shop takes it over.
+func New(ctx context.Context, db *sql.DB, dialect fence.Dialect, payment time.Duration) (*Shop, error) {
+	for _, table := range []string{stockTable, salesTable, dialect.Schema()} {
+		if _, err := db.ExecContext(ctx, table); err != nil {
+			return nil, errors.Join(err, db.Close())
+		}
+	}
+	return &Shop{db: db, payment: payment, transact: dialect.Tx}, nil
 }
 
 // Close closes the database.
@@ -76,28 +79,55 @@ func (s *Shop) Close() error { return s.db.Close() }
 // Unfenced returns the same shop for callers that hold no lock, to show what
 // happens to them.
 func (s *Shop) Unfenced() *Shop {
-	return s.withToken(0)
+	return &Shop{db: s.db, payment: s.payment, transact: plainTx}
 }
 
-func (s *Shop) withToken(token int64) *Shop {
-	fixed := *s
-	fixed.token = func(context.Context, distlock.Key) (int64, error) { return token, nil }
-	return &fixed
+func plainTx(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error, _ ...fence.Option) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
+	if err := fn(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 // Buy sells one unit, and returns how many are left. ctx must hold the product's lock.
 func (s *Shop) Buy(ctx context.Context, product int64) (int64, error) {
-	return s.change(ctx, product, func(stock int64) (int64, error) {
+	results, err := s.BuyBatch(ctx, []int64{product})
+	if err != nil {
+		return 0, err
+	}
+	return results[0].Value, results[0].Err
+}
+
+// BuyBatch is Buy for the callers of one batch, who all ask for the same product.
+// They pay at the same time, and share one read and one write.
+func (s *Shop) BuyBatch(ctx context.Context, products []int64) ([]distlock.Result[int64], error) {
+	stock, err := s.read(ctx, products[0])
+	if err != nil {
+		return nil, err
+	}
+	results, sold := make([]distlock.Result[int64], len(products)), 0
+	for i := range results {
 		if stock <= 0 {
-			return 0, ErrSoldOut
+			results[i].Err = ErrSoldOut
+			continue
 		}
-		select {
-		case <-time.After(s.payment):
-			return stock - 1, nil
-		case <-ctx.Done():
-			return 0, context.Cause(ctx)
-		}
-	})
+		stock, sold = stock-1, sold+1
+		results[i].Value = stock
+	}
+	if sold == 0 {
+		return results, nil
+	}
+	select {
+	case <-time.After(s.payment):
+		return results, s.write(ctx, products[0], stock, sold)
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // Restock adds units, and returns the new stock. ctx must hold the product's lock.
@@ -105,55 +135,46 @@ func (s *Shop) Restock(ctx context.Context, product, units int64) (int64, error)
 	if units < 1 || units > 1_000_000 {
 		return 0, ErrUnits
 	}
-	return s.change(ctx, product, func(stock int64) (int64, error) { return stock + units, nil })
+	stock, err := s.read(ctx, product)
+	if err != nil {
+		return 0, err
+	}
+	return stock + units, s.write(ctx, product, stock+units, 0)
+}
+
+// SetStock replaces a product's stock. ctx must hold the product's lock.
+func (s *Shop) SetStock(ctx context.Context, product, units int64) error {
+	return s.write(ctx, product, units, 0)
 }
 
 // Sold returns the number of orders for a product.
 func (s *Shop) Sold(ctx context.Context, product int64) (sold int, err error) {
-	err = s.db.QueryRowContext(ctx, `SELECT count(*) FROM orders WHERE product = ?`, product).Scan(&sold)
+	err = s.db.QueryRowContext(ctx, `SELECT count(*) FROM sales WHERE product = $1`, product).Scan(&sold)
 	return sold, err
 }
 
-// change reads a product's stock, and writes what decide makes of it.
-//
-// The read stamps the row with the lock's fencing token, and the write needs that
-// stamp still there. So a holder that was paused past its lease can change nothing
+// read and write are two transactions, so that none is open during a payment.
+// Both are fenced, so a holder that was paused past its lease can change nothing
 // once its successor has read.
-func (s *Shop) change(ctx context.Context, product int64, decide func(stock int64) (int64, error)) (int64, error) {
-	token, err := s.token(ctx, Stock.Key(product))
-	if err != nil {
-		return 0, err
-	}
-	// The statements are brief, and interrupting one would cost the connection.
-	ctx = context.WithoutCancel(ctx)
-	var before int64
-	err = s.read.QueryRowContext(ctx, product, InitialStock, token).Scan(&before)
-	if err != nil {
-		return 0, fenced(err)
-	}
-	after, err := decide(before)
-	if err != nil {
-		return 0, err
-	}
-
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err != nil {
-		return 0, err
-	}
-	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
-	err = tx.QueryRowContext(ctx, `UPDATE products SET stock = ? WHERE id = ? AND fence = ? RETURNING stock`, after, product, token).Scan(&after)
-	if err == nil && after < before {
-		_, err = tx.ExecContext(ctx, `INSERT INTO orders (product) VALUES (?)`, product)
-	}
-	if err != nil {
-		return 0, fenced(err)
-	}
-	return after, tx.Commit()
+func (s *Shop) read(ctx context.Context, product int64) (stock int64, err error) {
+	err = s.brief(ctx, func(tx *sql.Tx) error {
+		return tx.QueryRow(`SELECT COALESCE((SELECT units FROM stock WHERE product = $1), $2)`, product, InitialStock).Scan(&stock)
+	})
+	return stock, err
 }
 
-func fenced(err error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return ErrFenced
-	}
-	return err
+func (s *Shop) write(ctx context.Context, product, stock int64, orders int) error {
+	return s.brief(ctx, func(tx *sql.Tx) error {
+		_, err := tx.Exec(`INSERT INTO stock VALUES ($1, $2) ON CONFLICT (product) DO UPDATE SET units = $2`, product, stock)
+		if err == nil && orders > 0 {
+			_, err = tx.Exec(`INSERT INTO sales VALUES ($1)`+strings.Repeat(`, ($1)`, orders-1), product)
+		}
+		return err
+	})
+}
+
+// brief runs a transaction to its end. Interrupting it would cost the
+// connection, and with that a database in memory.
+func (s *Shop) brief(ctx context.Context, fn func(*sql.Tx) error) error {
+	return s.transact(context.WithoutCancel(ctx), s.db, fn)
 }

@@ -1,11 +1,14 @@
 package shop
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/backends/memlock"
 )
 
 func TestAPausedHolderCannotWriteOnceItsSuccessorHasRead(t *testing.T) {
@@ -17,16 +20,24 @@ func TestAPausedHolderCannotWriteOnceItsSuccessorHasRead(t *testing.T) {
 	if _, err := store.Buy(t.Context(), 1); !errors.Is(err, distlock.ErrNotHeld) {
 		t.Errorf("a sale without the lock gave %v", err)
 	}
-	holder := store.withToken
-	_, staleWrite := holder(1).change(t.Context(), 1, func(stock int64) (int64, error) {
-		_, _ = holder(2).change(t.Context(), 1, func(int64) (int64, error) { return 0, ErrSoldOut })
-		return stock - 1, nil
-	})
-	_, staleRead := holder(1).Buy(t.Context(), 1)
-	if !errors.Is(staleWrite, ErrFenced) || !errors.Is(staleRead, ErrFenced) {
-		t.Errorf("the stale holder got %v, and then %v", staleWrite, staleRead)
+	// Each holder has a store of its own, so the first never learns that it is overtaken.
+	holder := func() context.Context {
+		time.Sleep(time.Millisecond) // memlock's tokens follow the clock
+		lock, err := distlock.New(memlock.New()).Acquire(t.Context(), Stock.Key(1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = lock.Release() })
+		return lock.Context()
 	}
-	if left, err := holder(3).Buy(t.Context(), 1); left != InitialStock-1 || err != nil {
+	paused, successor := holder(), holder()
+	if _, err := store.read(successor, 1); err != nil {
+		t.Fatal(err)
+	}
+	if err := store.write(paused, 1, 0, 1); !errors.Is(err, distlock.ErrLost) {
+		t.Errorf("the paused holder got %v", err)
+	}
+	if left, err := store.Buy(successor, 1); left != InitialStock-1 || err != nil {
 		t.Errorf("%d are left (%v)", left, err)
 	}
 }
