@@ -46,6 +46,9 @@ type (
 		uuid.UUID
 		Suffix string
 	}
+	// document and encrypted are shaped like an ORM's JSON and encrypted columns.
+	document   struct{ content any }
+	encrypted  struct{ plain string }
 	selfValuer struct{}
 	panicky    struct{}
 	anyText    struct{ encoding.TextMarshaler }
@@ -57,6 +60,10 @@ func (v version) MarshalText() ([]byte, error)  { return []byte(v.String() + v.S
 func (selfValuer) Value() (driver.Value, error) { return selfValuer{}, nil }
 func (panicky) MarshalText() ([]byte, error)    { panic("not today") }
 func (o optional) MarshalText() ([]byte, error) { return json.Marshal(o.id) }
+
+func (d document) Value() (driver.Value, error) { return json.Marshal(d.content) }
+
+func (e encrypted) Value() (driver.Value, error) { return uuid.NewString() + e.plain, nil }
 
 func valid[T any](value T) sql.Null[T] { return sql.Null[T]{V: value, Valid: true} }
 
@@ -75,7 +82,7 @@ func TestWrapperIsTheLockOfTheValueInside(t *testing.T) {
 		},
 		id.String() + "-b": {version{id, "-b"}},
 		noon:               {sql.NullTime{Time: noon, Valid: true}, nullTime{noon, true}, struct{ *time.Time }{&noon}, struct{ embeddedTime }{embeddedTime{noon}}},
-		"null":             {valid("null"), []byte("null")},
+		"null":             {valid("null"), []byte("null"), column{value: "null"}},
 		"42.0":             {column{value: "42.0"}},
 	} {
 		for _, wrapper := range wrappers {
@@ -99,6 +106,7 @@ func TestWrapperThatWouldGiveAWrongLockSaysWhy(t *testing.T) {
 		"as floats":      {json.Number("42.0"), json.Number("1e3"), valid(json.Number("4.2")), valid(4.2), column{value: 4.2}, numeric{column{value: "42.0"}}},
 		"no value today": {column{err: errors.New("no value today")}},
 		"not today":      {panicky{}},
+		"at each call":   {encrypted{"ann@example.com"}, valid(encrypted{"ann@example.com"})},
 		"wraps itself":   {selfValuer{}, loop},
 	} {
 		for _, value := range values {
@@ -141,7 +149,7 @@ func absentValues() []any {
 		uuid.NullUUID{}, uuid.NullUUID{UUID: uuid.Max}, struct{ uuid.NullUUID }{}, struct{ sql.NullInt32 }{}, column{}, optional{}, nullTime{},
 		struct{ *time.Time }{}, struct{ *uuid.UUID }{}, struct{ *big.Int }{}, struct{ *embeddedTime }{}, struct{ driver.Valuer }{},
 		anyText{}, anyText{(*big.Int)(nil)}, anyText{uuid.NullUUID{}}, anyText{optional{}},
-		json.Number(""), json.RawMessage("null"), net.IP(nil), netip.Addr{},
+		json.Number(""), json.RawMessage("null"), document{}, net.IP(nil), netip.Addr{},
 	}
 }
 

@@ -22,6 +22,7 @@ var (
 	errNil     = errors.New("it is nil")
 	errNull    = errors.New("it is NULL")
 	errTooDeep = errors.New("it wraps itself, or is wrapped too many times")
+	errVaries  = errors.New("its Value method gives another result at each call, as an encrypted column's does: select the plain value")
 )
 
 // AppendValue appends the canonical text of value to dst.
@@ -79,12 +80,16 @@ func unwrap(v reflect.Value) (_ reflect.Value, _ form, err error) {
 
 // databaseValue returns what a driver.Valuer would be stored as.
 func databaseValue(v reflect.Value) (reflect.Value, error) {
-	value, err := as[driver.Valuer](v).Value()
+	valuer := as[driver.Valuer](v)
+	value, err := valuer.Value()
 	if err != nil {
 		return v, fmt.Errorf("its Value method failed: %w", err)
 	}
-	if value == nil {
+	if value == nil || v.IsZero() && spellsNull(fmt.Appendf(nil, "%s", value)) { // as an empty JSON column does
 		return v, errNull
+	}
+	if again, _ := valuer.Value(); !reflect.DeepEqual(value, again) {
+		return v, errVaries
 	}
 	// pgtype.Numeric is stored as text, in which 42, 42.0 and 42.00 all differ.
 	if text, ok := value.(string); ok && addressable(v).Addr().MethodByName("Float64Value").IsValid() {
