@@ -70,31 +70,47 @@ func reach[T, V any](get func(T) V, doc T) (value any, reached bool) {
 }
 
 // readsAFullDocument tells a getter that fails for want of a part of the body from
-// one that would fail whatever was sent.
+// one that would fail whatever was sent. In doubt it trusts the getter.
 func readsAFullDocument[T, V any](get func(T) V) bool {
 	const depth = 5 // a type may contain itself
 	var doc T
-	fillGaps(reflect.ValueOf(&doc).Elem(), depth)
+	if isFull := fillGaps(reflect.ValueOf(&doc).Elem(), depth); !isFull {
+		return true
+	}
 	_, reached := reach(get, doc)
 	return reached
 }
 
-// fillGaps gives each pointer a value and each slice a pair, through depth of them.
-func fillGaps(v reflect.Value, depth int) {
+// fillGaps gives each pointer a value and each slice some elements, through depth of
+// them. It reports false at a map or an interface, whose contents only a body can tell.
+func fillGaps(v reflect.Value, depth int) bool {
+	const elements = 16
 	switch kind := v.Kind(); {
 	case kind == reflect.Struct:
 		for _, field := range v.Fields() {
-			fillGaps(field, depth)
+			if !fillGaps(field, depth) {
+				return false
+			}
 		}
 	case depth == 0 || !v.CanSet():
+	case kind == reflect.Map || kind == reflect.Interface:
+		return false
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		fillGaps(v.Elem(), depth-1)
-	case kind == reflect.Slice:
+		return fillGaps(v.Elem(), depth-1)
+	case kind == reflect.Slice || kind == reflect.Array:
 		element := reflect.New(v.Type().Elem()).Elem()
-		fillGaps(element, depth-1)
-		v.Set(reflect.Append(v, element, element))
+		if !fillGaps(element, depth-1) {
+			return false
+		}
+		if kind == reflect.Slice {
+			v.Set(reflect.MakeSlice(v.Type(), elements, elements))
+		}
+		for i := range v.Len() {
+			v.Index(i).Set(element)
+		}
 	}
+	return true
 }
 
 func decode(body []byte, doc any) error {

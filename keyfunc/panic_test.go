@@ -47,6 +47,21 @@ func TestAGapInARecursiveDocumentIsTheClientsMistake(t *testing.T) {
 	expect(t, keyOf(aunt, post("", "", `{"parent":{}}`)), "missing or null")
 }
 
+func TestAGapInAnArrayOrAMapIsTheClientsMistake(t *testing.T) {
+	type transfer struct {
+		Pair   [2]*item
+		Legs   []item
+		ByRole map[string]*item
+	}
+	for name, get := range map[string]func(transfer) int64{
+		"array": func(d transfer) int64 { return d.Pair[1].ID },
+		"third": func(d transfer) int64 { return d.Legs[2].ID },
+		"map":   func(d transfer) int64 { return d.ByRole["payer"].ID },
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, keyOf(keyfunc.JSON(get), post("", "", `{}`)), "missing or null") })
+	}
+}
+
 func TestASelectorMayStillAbortTheRequest(t *testing.T) {
 	defer func() {
 		if got, _ := recover().(error); !errors.Is(got, http.ErrAbortHandler) {
