@@ -69,6 +69,9 @@ func TestEchosBindGivesOnlyTheLockedID(t *testing.T) {
 			return nil
 		}, Echo(router, httplock.Guard(locks, keyfunc.Of("stock", id))))
 	}
+	perProduct := Echo(router, httplock.Guard(locks, keyfunc.Of("stock", keyfunc.Path("id"))))
+	router.POST("/pointer/:id", func(c echo.Context) error { return c.Bind(new(new(purchase))) }, perProduct)
+	router.POST("/map/:id", func(c echo.Context) error { return c.Bind(new(echo.Map)) }, perProduct)
 	router.POST("/unguarded/:id", func(c echo.Context) error { return c.Bind(new(purchase)) })
 
 	for _, c := range []bindCase{
@@ -88,6 +91,12 @@ func TestEchosBindGivesOnlyTheLockedID(t *testing.T) {
 		{"POST", "/json/7", jsonType, `{"id":1}`, 400},
 		{"POST", "/json", formType, `{"id":1,"x":"&id=7&"}`, 415},
 		{"POST", "/json", xmlType, `{"id":1,"x":"<p><ID>7</ID></p>"}`, 415},
+		{"POST", "/pointer/1", jsonType, `{"id":1}`, 200},
+		{"POST", "/pointer/1", jsonType, `{"id":7}`, 400},
+		{"POST", "/map/1?page=2", jsonType, `{"units":2}`, 200},
+		{"POST", "/map/1", jsonType, `{"id":1}`, 200},
+		{"POST", "/map/1", jsonType, `{"id":7}`, 400},
+		{"POST", "/map/1", formType, `id=7`, 400},
 		{"POST", "/unguarded/1", jsonType, `{"id":7}`, 200},
 	} {
 		c.run(t, router)

@@ -3,6 +3,7 @@ package frameworks
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"reflect"
@@ -73,7 +74,7 @@ func (b strictBinder) Bind(target any, c echo.Context) error {
 	if err := b.Binder.Bind(target, c); err != nil {
 		return err
 	}
-	return checkAgainstURL(reflect.Indirect(reflect.ValueOf(target)), c)
+	return checkAgainstURL(reflect.ValueOf(target), c)
 }
 
 // isMislabelledJSON reports whether keyfunc.JSON could read r's body one way, and
@@ -86,10 +87,13 @@ func isMislabelledJSON(r *http.Request) bool {
 	return err == nil && json.Valid(body)
 }
 
-// checkAgainstURL refuses a bound struct that differs from the path or the query in
-// a field that they give.
+// checkAgainstURL refuses a bound struct or map that differs from the path or the
+// query in a field that they give.
 func checkAgainstURL(bound reflect.Value, c echo.Context) error {
-	if bound.Kind() != reflect.Struct {
+	for bound.Kind() == reflect.Pointer {
+		bound = bound.Elem()
+	}
+	if bound.Kind() != reflect.Struct && bound.Kind() != reflect.Map {
 		return nil
 	}
 	var binder echo.DefaultBinder
@@ -114,6 +118,9 @@ func checkAgainstURL(bound reflect.Value, c echo.Context) error {
 
 // differingField returns the tag, among names, of a field in which a and b differ.
 func differingField(a, b reflect.Value, tag string, names []string) string {
+	if a.Kind() == reflect.Map {
+		return differingEntry(a, b)
+	}
 	for field, value := range a.Fields() {
 		name, other := field.Tag.Get(tag), b.Field(field.Index[0])
 		isSent := name != "" && slices.ContainsFunc(names, func(sent string) bool { return strings.EqualFold(sent, name) })
@@ -124,6 +131,16 @@ func differingField(a, b reflect.Value, tag string, names []string) string {
 			if name := differingField(value, other, tag, names); name != "" {
 				return name
 			}
+		}
+	}
+	return ""
+}
+
+// differingEntry returns a key that both maps have, with values that read differently.
+func differingEntry(a, b reflect.Value) string {
+	for key, other := range b.Seq2() {
+		if value := a.MapIndex(key); value.IsValid() && fmt.Sprint(value) != fmt.Sprint(other) {
+			return key.String()
 		}
 	}
 	return ""
