@@ -8,105 +8,127 @@ import (
 	"github.com/distlock/distlock/internal/queue"
 )
 
-// request is one attempt to take a Lock's parts.
-type request struct {
-	settings
-	clock    *queue.Table
+// acquisition is one call's wait for its Lock. All the locks of a set share it.
+type acquisition struct {
+	locker   *Locker
+	settings settings
+	end      ending
+	member   standIn // set for a caller who may be gathered into a batch
 	deadline queue.Moment
 	overtime time.Duration // how long a set with Wait(0) still waits; see set.go
-	handle   bool          // see Lock
-	member   standIn       // set for a caller who may be gathered into a batch
 }
 
-func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, handle bool) (*Lock, error) {
+func (l *Locker) newAcquisition(s settings, end ending) acquisition {
+	a := acquisition{locker: l, settings: s, end: end, deadline: queue.Never}
+	if s.wait <= longest {
+		a.deadline = a.now() + s.wait
+	}
+	return a
+}
+
+func (a *acquisition) now() queue.Moment { return a.locker.table.Now() }
+
+func (a *acquisition) isSingleAttempt() bool { return a.settings.wait == 0 }
+
+func (a *acquisition) isOver() bool { return a.now()-a.overtime >= a.deadline }
+
+// acquire is the way in for Do and Acquire, and so for every adapter.
+func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, end ending) (*Lock, error) {
 	s, invalid := resolve(l.defaultWait, opts)
-	ctx, watch := l.watch(ctx, key, s)
+	ctx, seen := l.observe(ctx, key, s)
 	if invalid == nil {
 		invalid = key.Err()
 	}
 	if invalid == nil {
-		invalid = checkOnce(key, s, handle)
+		invalid = checkOnce(key, s, end)
 	}
 	if invalid != nil {
-		return nil, watch.refused(invalid)
+		return nil, seen.refused(invalid)
 	}
-	lock, err := l.obtain(ctx, key, &request{settings: s, handle: handle})
+	a := l.newAcquisition(s, end)
+	lock, err := a.obtain(ctx, key)
 	if err != nil {
-		return nil, watch.refused(err)
+		return nil, seen.refused(err)
 	}
-	lock.enter(ctx, s, watch)
+	lock.enter(ctx, s, seen)
 	return lock, nil
 }
 
 // obtain returns a Lock that has all its parts, and has yet to be entered.
-func (l *Locker) obtain(ctx context.Context, key Key, r *request) (*Lock, error) {
-	if err := r.checkStore(l.backend); err != nil {
+func (a *acquisition) obtain(ctx context.Context, key Key) (*Lock, error) {
+	if err := a.settings.checkStore(a.locker.backend); err != nil {
 		return nil, err
 	}
-	r.clock, r.deadline = l.table, queue.Never
-	if r.wait <= longest {
-		r.deadline = l.table.Now() + r.wait
-	}
 	for {
-		if err := ctx.Err(); err != nil {
+		lock := a.locker.newLock(ctx, key, a.settings, a.end)
+		if err := a.take(ctx, lock); err != nil {
+			a.giveUp(lock, err)
 			return nil, err
 		}
-		lock := l.newLock(ctx, key, r.settings, r.handle)
-		err := lock.take(ctx, r)
-		if err == nil {
-			if err = ctx.Err(); err == nil && lock.check() == nil {
-				return lock, nil
-			}
+		loss := lock.check()
+		if loss == nil {
+			return lock, nil
 		}
-		lock.giveUp(r, err)
-		switch {
-		case err != nil:
-			return nil, err
-		case r.isOver():
-			return nil, refusal(ctx, key.String(), lock.lost())
+		// A lock was lost before the call could enter, as when one of a set is
+		// broken while the rest are awaited. Nothing has run, so it can start again.
+		lock.drop()
+		if a.isOver() {
+			return nil, refusal(ctx, key.String(), loss)
 		}
-		// One of a set was lost while the rest were awaited: start again.
 	}
 }
 
-func (r *request) now() queue.Moment { return r.clock.Now() }
+// take gets all of k's parts, unless ctx has ended. After an error k may still
+// hold some, and the caller must call giveUp.
+func (a *acquisition) take(ctx context.Context, k *Lock) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := k.reenter(); err != nil {
+		return err
+	}
+	if err := a.takeInOrder(ctx, k); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
 
-func (r *request) isOver() bool { return r.deadline <= r.now()-r.overtime }
+// await waits for one of k's parts.
+func (a *acquisition) await(ctx context.Context, k *Lock, p *part) error {
+	try := a.isSingleAttempt() && a.overtime == 0
+	a.join(k, p, try)
+	if err := p.hold.Await(ctx, a.deadline, a.overtime); err != nil {
+		return refusal(ctx, p.name, err)
+	}
+	return nil
+}
+
+// join asks for one of k's parts: from the store, or from its gate if it re-enters.
+func (a *acquisition) join(k *Lock, p *part, try bool) {
+	if p.outer == nil {
+		mode := a.settings.mode(p.limit)
+		mode.Once = p.remembers()
+		a.locker.table.Join(&p.hold, a.owner(k), p.name, mode, try)
+		return
+	}
+	name, mode := p.gate()
+	k.locker.gates().Join(&p.hold, (*owner)(k), name, mode, try)
+}
 
 // owner returns what package queue is to know k's caller as.
-func (r *request) owner(k *Lock) queue.Owner {
-	if r.member != nil {
-		return r.member.standFor((*owner)(k))
+func (a *acquisition) owner(k *Lock) queue.Owner {
+	if a.member != nil {
+		return a.member.standFor((*owner)(k))
 	}
 	return (*owner)(k)
 }
 
-func (k *Lock) take(ctx context.Context, r *request) error {
-	if err := k.reenter(); err != nil {
-		return err
-	}
-	return k.takeParts(ctx, r)
-}
-
-func (k *Lock) join(p *part, r *request, try bool) {
-	if p.outer == nil {
-		mode := r.mode(p.limit)
-		mode.Once = p.remembers()
-		k.locker.table.Join(&p.Hold, r.owner(k), p.name, mode, try)
-		return
-	}
-	name, mode := p.gate()
-	k.locker.gates().Join(&p.Hold, (*owner)(k), name, mode, try)
-}
-
-// giveUp undoes take. Only a store that has just answered "busy" or "duplicate" is
-// waited for: any other caller is owed a prompt return.
-func (k *Lock) giveUp(r *request, why error) {
+// giveUp undoes take. A store that has said "busy" or "duplicate" is alive, so the
+// call waits for its releases and leaves nothing in the way of the next. After any
+// other error that wait could be long, and the releases finish in the background.
+func (a *acquisition) giveUp(k *Lock, why error) {
 	if errors.Is(why, ErrBusy) || errors.Is(why, ErrDuplicate) {
-		k.leave(min(r.deadline, r.now()))
+		k.leave(min(a.deadline, a.now()))
 	}
-	for i := range k.parts {
-		k.parts[i].Drop()
-	}
-	k.unpin()
+	k.drop()
 }

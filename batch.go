@@ -121,66 +121,66 @@ func (m *member[A, R]) standFor(o *owner) queue.Owner {
 
 func (b *batcher[A, R]) call(ctx context.Context, arg A) (R, error) {
 	key := b.key(ctx, arg)
-	ctx, watch := b.locker.watch(ctx, key, b.settings)
+	ctx, seen := b.locker.observe(ctx, key, b.settings)
 	m := &member[A, R]{batcher: b, names: key.names, arg: arg, left: ctx.Done()}
 	if err := checkBatchKey(key); err != nil {
-		return m.result.Value, watch.refused(err)
+		return m.result.Value, seen.refused(err)
 	}
 	alone := !errors.Is(Check(ctx), ErrNotHeld)
-	r := &request{settings: b.settings}
+	a := b.locker.newAcquisition(b.settings, onReturn)
 	if !alone {
-		r.member = m
+		a.member = m
 	}
-	lock, err := b.locker.obtain(ctx, key, r)
+	lock, err := a.obtain(ctx, key)
 	switch {
 	case m.batch != nil: // err says only that its own wait is over
-		m.follow(ctx, watch)
+		m.follow(ctx, seen)
 	case err != nil:
-		return m.result.Value, watch.refused(err)
+		return m.result.Value, seen.refused(err)
 	case alone:
-		m.runAlone(ctx, lock, watch)
+		m.runAlone(ctx, lock, seen)
 	default:
-		m.runForAll(ctx, lock, watch)
+		m.runForAll(ctx, lock, seen)
 	}
 	return m.outcome()
 }
 
 // runAlone runs a batch of m alone, as Do would.
-func (m *member[A, R]) runAlone(ctx context.Context, lock *Lock, w *watch) {
-	if w != nil {
-		w.event.Batch = 1
+func (m *member[A, R]) runAlone(ctx context.Context, lock *Lock, seen *observation) {
+	if seen != nil {
+		seen.event.Batch = 1
 	}
-	lock.enter(ctx, m.batcher.settings, w)
+	lock.enter(ctx, m.batcher.settings, seen)
 	b := newBatch(m, lock)
 	defer b.finish()
 	b.run()
 }
 
 // runForAll runs a batch of m and those who wait behind it.
-func (m *member[A, R]) runForAll(ctx context.Context, lock *Lock, w *watch) {
+func (m *member[A, R]) runForAll(ctx context.Context, lock *Lock, seen *observation) {
 	lock.enter(context.Background(), m.batcher.settings, nil)
 	b := newBatch(m, lock)
-	lock.parts[0].Gather(m.batcher.maxSize-1, b.admit)
-	defer func() { w.released(b.loss) }()
+	lock.parts[0].hold.Gather(m.batcher.maxSize-1, b.admit)
+	defer func() { seen.released(b.loss) }()
 	defer b.finish()
 	if m.left != nil {
 		defer context.AfterFunc(ctx, func() { b.noteLeft(ctx.Err()) })()
 	}
-	w.batched(len(b.members))
+	seen.batched(len(b.members))
 	b.run()
 }
 
 // follow waits for the batch that another caller runs.
-func (m *member[A, R]) follow(ctx context.Context, w *watch) {
+func (m *member[A, R]) follow(ctx context.Context, seen *observation) {
 	b := m.batch
-	w.batched(len(b.members))
+	seen.batched(len(b.members))
 	select {
 	case <-b.done:
 	case <-m.left:
 		b.noteLeft(ctx.Err())
 		<-b.done
 	}
-	w.released(b.loss)
+	seen.released(b.loss)
 }
 
 // outcome returns or raises what came of m's batch.

@@ -33,12 +33,6 @@ func innermost(ctx context.Context) *Lock {
 	return (*Lock)(lock)
 }
 
-func (k *Lock) isOpen() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return !k.closed
-}
-
 // Token returns the fencing token of a lock that ctx holds. For a set, ask with
 // the key of each lock in it.
 //
@@ -58,15 +52,15 @@ func Token(ctx context.Context, key Key) (int64, error) {
 		if p == nil || !lock.isOpen() {
 			continue
 		}
-		p = p.stored()
-		p.Check()
+		hold := &p.stored().hold
+		hold.Check()
 		if loss := lock.lost(); loss != nil {
 			return 0, fmt.Errorf("%w: %w", ErrNotHeld, loss)
 		}
-		if p.Token() == 0 {
+		if hold.Token() == 0 {
 			return 0, errNoTokens(name)
 		}
-		return p.Token(), nil
+		return hold.Token(), nil
 	}
 	return 0, describe(ErrNotHeld, name, errors.New("the context is not from a call that holds it"))
 }
@@ -78,11 +72,13 @@ func Token(ctx context.Context, key Key) (int64, error) {
 func Check(ctx context.Context) error {
 	err := ErrNotHeld
 	for lock := innermost(ctx); lock != nil; lock = lock.parent {
-		if lock.isOpen() {
-			if err = lock.check(); err != nil {
-				break
-			}
+		if !lock.isOpen() {
+			continue
 		}
+		if loss := lock.check(); loss != nil {
+			return loss
+		}
+		err = nil
 	}
 	return err
 }

@@ -27,7 +27,7 @@ func (c *lockContext) ExclusiveTokens(only []Key) (map[string]int64, error) {
 		if _, isWanted := slices.BinarySearch(wanted, p.name); wanted != nil && !isWanted {
 			continue
 		}
-		stored := p.stored()
+		stored := &p.stored().hold
 		stored.Check()
 		inner, reentered := tokens[p.name]
 		switch loss := lock.lost(); {

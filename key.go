@@ -73,7 +73,8 @@ func Each[V any](s Scope, values ...V) Key {
 // Name returns the lock with a literal name, less surrounding white space. It
 // suits a job, or a lock shared with programs that do not use distlock.
 func Name(name string) Key {
-	switch name = strings.TrimSpace(name); {
+	name = strings.TrimSpace(name)
+	switch {
 	case name == "":
 		return InvalidKey(errors.New("the name is empty"))
 	case len(name) > keyenc.MaxSize:
@@ -99,7 +100,8 @@ func All(keys ...Key) Key {
 		names = slices.AppendSeq(names, key.locks())
 	}
 	slices.Sort(names)
-	switch names = slices.Compact(names); {
+	names = slices.Compact(names)
+	switch {
 	case len(names) == 0:
 		return InvalidKey(errEmptySet)
 	case len(names) > keyenc.MaxKeys:

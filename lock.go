@@ -12,28 +12,45 @@ import (
 
 // Lock is a held Key. Acquire returns one, and Release ends it.
 type Lock struct {
-	locker *Locker
-	parent *Lock // the innermost Lock in the context that this one was taken with
-	parts  []part
-	only   [1]part         // saves a single key an allocation
-	ctx    context.Context // what Context wraps
-	watch  *watch
-	timer  *time.Timer // ends a Lease
+	locker     *Locker
+	parent     *Lock           // the innermost Lock in the context that this one was taken with
+	parts      []part          // sorted by name
+	only       [1]part         // backs parts for a single key, which saves an allocation
+	ctx        context.Context // what Context wraps
+	seen       *observation
+	leaseTimer *time.Timer // set by the option Lease
 
 	mu     sync.Mutex
 	cancel context.CancelCauseFunc
 	loss   error
-	nested *nested
-	closed bool // Release has begun
+	pins   *pins // nil until a nested call re-enters it
+	state  lockState
 
-	handle bool // made by Acquire, so no function's return will end it
+	end ending
 }
+
+// lockState only moves down this list. A loss does not change it.
+type lockState uint8
+
+const (
+	open      lockState = iota
+	releasing           // Release has begun, and waits for nested calls to return
+	released            // it is freed, or will be with the last nested Acquire
+)
+
+// ending is what ends a Lock.
+type ending uint8
+
+const (
+	onReturn  ending = iota // the return of Do's function
+	onRelease               // a call of Release, by whoever called Acquire
+)
 
 // part is one lock of a Lock's set.
 type part struct {
-	queue.Hold
+	hold  queue.Hold // on a gate if outer is set, and otherwise on the store
 	name  string
-	outer *Lock // the Lock that it re-enters, if any; Hold is then on a gate
+	outer *Lock // the Lock that it re-enters, if any
 	limit int32
 
 	window time.Duration // of its Once, or zero
@@ -41,8 +58,8 @@ type part struct {
 
 var errLeaseOver = errors.New("the time given to Lease has passed")
 
-func (l *Locker) newLock(ctx context.Context, key Key, s settings, handle bool) *Lock {
-	k := &Lock{locker: l, parent: innermost(ctx), handle: handle}
+func (l *Locker) newLock(ctx context.Context, key Key, s settings, end ending) *Lock {
+	k := &Lock{locker: l, parent: innermost(ctx), end: end}
 	if n := key.size(); n == 1 {
 		k.only[0].name, k.parts = key.names, k.only[:]
 	} else {
@@ -59,20 +76,14 @@ func (l *Locker) newLock(ctx context.Context, key Key, s settings, handle bool) 
 }
 
 // enter makes a Lock that has all its parts ready for use.
-func (k *Lock) enter(ctx context.Context, s settings, w *watch) {
-	if w != nil {
-		defer func() {
-			if k.watch == nil { // the Observer panicked
-				k.giveUp(nil, nil)
-			}
-		}()
-		ctx = w.acquired(k)
-		k.watch = w
+func (k *Lock) enter(ctx context.Context, s settings, seen *observation) {
+	if seen != nil {
+		ctx = k.tellObserver(seen)
 	}
 	if s.holdAtLeast > 0 {
 		until := time.Now().Add(s.holdAtLeast)
 		for i := range k.parts {
-			k.parts[i].stored().Keep(until)
+			k.parts[i].stored().hold.Keep(until)
 		}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -80,11 +91,24 @@ func (k *Lock) enter(ctx context.Context, s settings, w *watch) {
 	defer k.mu.Unlock()
 	k.ctx, k.cancel = ctx, cancel
 	if k.loss != nil {
-		cancel(k.loss)
+		cancel(k.loss) // it came when there was no context yet to end
 	}
 	if s.lease > 0 {
-		k.timer = time.AfterFunc(s.lease, k.endLease)
+		k.leaseTimer = time.AfterFunc(s.lease, k.endLease)
 	}
+}
+
+// tellObserver reports that k is acquired. If the Observer panics, the caller never
+// gets k and cannot release it, so it is dropped here.
+func (k *Lock) tellObserver(seen *observation) context.Context {
+	defer func() {
+		if panicked := k.seen == nil; panicked {
+			k.drop()
+		}
+	}()
+	ctx := seen.acquired(k.isWhollyReentered())
+	k.seen = seen
+	return ctx
 }
 
 // Context returns the context for work under the lock. It ends with the context
@@ -99,52 +123,78 @@ func (k *Lock) Context() context.Context { return (*lockContext)(k) }
 // A Lock that re-entered this one through Acquire is not waited for. It keeps the
 // key held until it is released too.
 func (k *Lock) Release() error {
-	k.mu.Lock()
-	again, nested := k.closed, k.nested
-	k.closed = true
-	k.mu.Unlock()
-	if !again {
-		k.cancel(nil)
-		if nested == nil || k.awaitNested() {
-			k.free()
-		}
+	if mustFree := k.close(); mustFree {
+		k.free()
 	}
 	return k.lost()
 }
 
-// free lets go of the parts, when nothing runs under them any more.
-func (k *Lock) free() {
-	if k.timer != nil {
-		k.timer.Stop()
+// close ends an open Lock's context, waits for its nested calls to return, and
+// reports whether it is to be freed now. A nested Acquire is not waited for, since
+// this goroutine may be the one that is to release it. That release then frees k.
+func (k *Lock) close() (mustFree bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.state != open {
+		return false
 	}
-	k.checkOuter()
-	k.leave(k.locker.table.Now())
-	k.unpin()
-	k.watch.released(k.lost())
+	k.state = releasing
+	k.cancel(nil)
+	for k.pins != nil && k.pins.calls > 0 {
+		k.pins.returned.Wait()
+	}
+	k.state = released
+	return k.pins == nil || len(k.pins.locks) == 0
 }
 
-// leave starts every release before it awaits any, so that they share a batch.
-// The first part goes last, so that whoever waits for it finds the others free.
+func (k *Lock) isOpen() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.state == open
+}
+
+// free lets go of the parts, when nothing runs under them any more.
+func (k *Lock) free() {
+	if k.leaseTimer != nil {
+		k.leaseTimer.Stop()
+	}
+	k.checkReentered()
+	k.leave(k.locker.table.Now())
+	k.unpinOuter()
+	k.seen.released(k.lost())
+}
+
+// leave lets go of the parts, and waits for the store until the allowance after
+// since. It starts every release before it awaits any, so that they share a batch.
 func (k *Lock) leave(since queue.Moment) {
+	// The first part goes last, so that whoever waits for it finds the others free.
 	for i := len(k.parts) - 1; i >= 0; i-- {
-		k.parts[i].Leave()
+		k.parts[i].hold.Leave()
 	}
 	for i := range k.parts {
-		k.parts[i].AwaitRelease(since)
+		k.parts[i].hold.AwaitRelease(since)
 	}
+}
+
+// drop lets go of a Lock that was never entered, and does not wait for the store.
+func (k *Lock) drop() {
+	for i := range k.parts {
+		k.parts[i].hold.Drop()
+	}
+	k.unpinOuter()
 }
 
 func (k *Lock) endLease() {
-	(*owner)(k).Lose(k.parts[0].name, errLeaseOver)
+	k.lose(describe(ErrLost, k.parts[0].name, errLeaseOver))
 	for i := range k.parts {
-		k.parts[i].Leave()
+		k.parts[i].hold.Leave()
 	}
-	if k.handle {
-		_ = k.Release() // its caller need never call it
+	if k.end == onRelease {
+		_ = k.Release() // whoever gave Acquire a Lease need never call it
 	}
 }
 
-// owner is a Lock as package queue sees it, which keeps Lose out of the API.
+// owner is a Lock as a queue.Owner, which keeps these methods out of the API.
 type owner Lock
 
 func (o *owner) Lose(lock string, why error) { (*Lock)(o).lose(describe(ErrLost, lock, why)) }
@@ -158,6 +208,7 @@ func (o *owner) IsNested() bool {
 	return false
 }
 
+// lose ends k's context, and those of the Locks that re-entered it.
 func (k *Lock) lose(loss error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -168,25 +219,26 @@ func (k *Lock) lose(loss error) {
 	if k.cancel != nil {
 		k.cancel(loss)
 	}
-	if k.nested != nil {
+	if k.pins != nil {
 		// Their contexts may have been cut loose with context.WithoutCancel.
-		for inner := range k.nested.locks {
+		for inner := range k.pins.locks {
 			inner.lose(loss)
 		}
 	}
 }
 
+// lost returns the loss that k has been told of, if any.
 func (k *Lock) lost() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.loss
 }
 
-// check is lost, by the clock: a process that wakes from a pause may get here
-// before its timers do.
+// check returns k's loss, after comparing each lease with the clock. A process that
+// wakes from a pause may run this before the timers that would announce the loss.
 func (k *Lock) check() error {
 	for i := range k.parts {
-		k.parts[i].stored().Check()
+		k.parts[i].stored().hold.Check()
 	}
 	return k.lost()
 }

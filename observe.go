@@ -48,75 +48,71 @@ const (
 	OutcomeInvalid     Outcome = "invalid"  // a bad key or option, or an upgrade
 )
 
-// watch follows one call for an Observer. A nil watch does nothing.
-type watch struct {
+// outcomeOf returns the Outcome of a call that did not get its lock.
+func outcomeOf(refusal error) Outcome {
+	switch {
+	case errors.Is(refusal, ErrInvalidKey), errors.Is(refusal, ErrInvalidOption), errors.Is(refusal, ErrUpgrade):
+		return OutcomeInvalid
+	case errors.Is(refusal, ErrBusy):
+		return OutcomeBusy
+	case errors.Is(refusal, ErrDuplicate):
+		return OutcomeDuplicate
+	case errors.Is(refusal, ErrUnavailable):
+		return OutcomeUnavailable
+	}
+	return OutcomeCanceled
+}
+
+// observation follows one call for an Observer. It is nil if the Locker has none,
+// and all methods but acquired then do nothing.
+type observation struct {
 	observer Observer
 	ctx      context.Context // passed from each of the Observer's methods to the next
 	event    Event
-	since    time.Time
+	since    time.Time // when the wait began, and then the hold
 }
 
-func (l *Locker) watch(ctx context.Context, key Key, s settings) (context.Context, *watch) {
+func (l *Locker) observe(ctx context.Context, key Key, s settings) (context.Context, *observation) {
 	if l.observer == nil {
 		return ctx, nil
 	}
-	w := &watch{observer: l.observer, event: Event{Key: key, Mode: Mode(key.strictest(s.limit))}, since: time.Now()}
-	w.ctx = w.observer.Waiting(ctx, w.event)
-	return w.ctx, w
+	o := &observation{observer: l.observer, event: Event{Key: key, Mode: Mode(key.strictest(s.limit))}, since: time.Now()}
+	o.ctx = o.observer.Waiting(ctx, o.event)
+	return o.ctx, o
 }
 
-func (w *watch) acquired(k *Lock) context.Context {
-	w.event.Reentered = true
-	for i := range k.parts {
-		w.event.Reentered = w.event.Reentered && k.parts[i].outer != nil
-	}
-	return w.entered()
+func (o *observation) acquired(reentered bool) context.Context {
+	now := time.Now()
+	o.event.Waited, o.event.Reentered = now.Sub(o.since), reentered
+	o.since = now
+	o.ctx = o.observer.Acquired(o.ctx, o.event)
+	return o.ctx
 }
 
 // batched is acquired, for one of the callers who share a Lock.
-func (w *watch) batched(size int) {
-	if w != nil {
-		w.event.Batch = size
-		w.entered()
+func (o *observation) batched(size int) {
+	if o != nil {
+		o.event.Batch = size
+		o.acquired(false)
 	}
-}
-
-func (w *watch) entered() context.Context {
-	now := time.Now()
-	w.event.Waited, w.since = now.Sub(w.since), now
-	w.ctx = w.observer.Acquired(w.ctx, w.event)
-	return w.ctx
 }
 
 // refused reports err, and returns it.
-func (w *watch) refused(err error) error {
-	if w == nil {
-		return err
+func (o *observation) refused(err error) error {
+	if o != nil {
+		o.event.Waited, o.event.Err, o.event.Outcome = time.Since(o.since), err, outcomeOf(err)
+		o.observer.Done(o.ctx, o.event)
 	}
-	w.event.Waited, w.event.Err = time.Since(w.since), err
-	switch {
-	case errors.Is(err, ErrInvalidKey), errors.Is(err, ErrInvalidOption), errors.Is(err, ErrUpgrade):
-		w.event.Outcome = OutcomeInvalid
-	case errors.Is(err, ErrBusy):
-		w.event.Outcome = OutcomeBusy
-	case errors.Is(err, ErrDuplicate):
-		w.event.Outcome = OutcomeDuplicate
-	case errors.Is(err, ErrUnavailable):
-		w.event.Outcome = OutcomeUnavailable
-	default:
-		w.event.Outcome = OutcomeCanceled
-	}
-	w.observer.Done(w.ctx, w.event)
 	return err
 }
 
-func (w *watch) released(loss error) {
-	if w == nil {
+func (o *observation) released(loss error) {
+	if o == nil {
 		return
 	}
-	w.event.Held, w.event.Err, w.event.Outcome = time.Since(w.since), loss, OutcomeReleased
+	o.event.Held, o.event.Err, o.event.Outcome = time.Since(o.since), loss, OutcomeReleased
 	if loss != nil {
-		w.event.Outcome = OutcomeLost
+		o.event.Outcome = OutcomeLost
 	}
-	w.observer.Done(w.ctx, w.event)
+	o.observer.Done(o.ctx, o.event)
 }

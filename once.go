@@ -59,11 +59,11 @@ func (k Key) hasOnce() bool {
 }
 
 // checkOnce returns why a call cannot honour the Once of its key or its options.
-func checkOnce(key Key, s settings, handle bool) error {
+func checkOnce(key Key, s settings, end ending) error {
 	if s.once == 0 && !key.hasOnce() {
 		return nil
 	}
-	if handle {
+	if end == onRelease {
 		return invalidOption("Once needs to know whether the work succeeded, so it goes with Do and not with Acquire")
 	}
 	if s.once > 0 && key.size() > 1 {
@@ -113,7 +113,7 @@ func (k *Lock) releaseRecording() error {
 	records := make([]*queue.Record, 0, 1)
 	for i := range k.parts {
 		if p := &k.parts[i]; p.remembers() {
-			records = append(records, p.Remember(p.window, apart))
+			records = append(records, p.hold.Remember(p.window, apart))
 		}
 	}
 	if !apart {
@@ -135,5 +135,5 @@ func (k *Lock) releaseRecording() error {
 func (k *Lock) wasReentered() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.nested != nil
+	return k.pins != nil
 }

@@ -127,7 +127,8 @@ func resolve(defaultWait time.Duration, opts []Option) (settings, error) {
 	return s, nil
 }
 
-// longest keeps sums of durations from overflowing.
+// longest is the longest hold, and a longer wait counts as Forever. That keeps a
+// deadline, which is a duration added to the clock, from overflowing.
 const longest = 100 * 365 * 24 * time.Hour
 
 func checkWait(option string, d time.Duration) error {

@@ -36,10 +36,11 @@ func (l *Locker) Ping(ctx context.Context) error {
 		}
 	}
 	// The Lock has no parent, so that a holder's Ping also fails during Shutdown.
-	lock := l.newLock(context.Background(), Key{names: name}, settings{limit: 1}, false)
+	attempt := l.newAcquisition(settings{limit: 1}, onReturn)
+	lock := l.newLock(context.Background(), Key{names: name}, attempt.settings, attempt.end)
 	probe := &lock.parts[0]
-	l.table.Join(&probe.Hold, (*owner)(lock), name, queue.Mode{Limit: 1}, true)
-	err := probe.Await(ctx, l.table.Now(), 0)
+	attempt.join(lock, probe, true)
+	err := probe.hold.Await(ctx, attempt.deadline, 0)
 	lock.leave(l.table.Now())
 	if errors.Is(err, queue.ErrHeld) {
 		err = errNotGranting

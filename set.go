@@ -66,37 +66,29 @@ func overtimeAfter(elapsed time.Duration) time.Duration {
 	return min(minOvertime+3*elapsed, maxOvertime)
 }
 
-// takeParts gets all of k's parts. After an error the caller must call giveUp.
-func (k *Lock) takeParts(ctx context.Context, r *request) error {
+// takeInOrder gets k's parts, in runs that are tried together. It waits for any
+// part that a run has missed before it tries the next run.
+func (a *acquisition) takeInOrder(ctx context.Context, k *Lock) error {
 	rest, width := k.parts, firstWidth(len(k.parts))
-	nextAlone := r.wait == 0
+	nextAlone := a.isSingleAttempt()
 	for len(rest) > 0 {
 		if nextAlone || len(rest) == 1 {
-			if err := k.await(ctx, &rest[0], r); err != nil {
+			if err := a.await(ctx, k, &rest[0]); err != nil {
 				return err
 			}
 			rest, nextAlone = rest[1:], false
 			continue
 		}
 		run := rest[:min(width.locks, len(rest))]
-		taken, err := k.try(ctx, run, r)
+		taken, err := a.try(ctx, k, run)
 		missed := err != nil
-		if missed && (ctx.Err() != nil || r.isOver() || errors.Is(err, ErrDuplicate)) {
+		if missed && (ctx.Err() != nil || a.isOver() || errors.Is(err, ErrDuplicate)) {
 			return cmp.Or(ctx.Err(), err)
 		}
 		for i := taken; i < len(run); i++ {
-			run[i].Drop()
+			run[i].hold.Drop()
 		}
 		rest, width, nextAlone = rest[taken:], width.next(missed), missed
-	}
-	return nil
-}
-
-// await waits for one part.
-func (k *Lock) await(ctx context.Context, p *part, r *request) error {
-	k.join(p, r, r.wait == 0 && r.overtime == 0)
-	if err := p.Await(ctx, r.deadline, r.overtime); err != nil {
-		return refusal(ctx, p.name, err)
 	}
 	return nil
 }
@@ -104,18 +96,19 @@ func (k *Lock) await(ctx context.Context, p *part, r *request) error {
 // try makes one attempt at each part of run. It returns how many it got before
 // the first that it did not, and why not that one. A slow answer is not a miss:
 // to drop the run and claim it again would only slow the store further.
-func (k *Lock) try(ctx context.Context, run []part, r *request) (taken int, err error) {
+func (a *acquisition) try(ctx context.Context, k *Lock, run []part) (taken int, err error) {
 	mayBeDuplicate := k.remembers() // which any part can show, so all are asked
 	for i := range run {
-		k.join(&run[i], r, true)
-		if !mayBeDuplicate && run[i].Refused() {
+		a.join(k, &run[i], true)
+		if !mayBeDuplicate && run[i].hold.Refused() {
 			run = run[:i+1]
 			break
 		}
 	}
 	var outOfOrder bool
 	for i := range run {
-		switch why := run[i].Await(ctx, r.deadline, 0); {
+		why := run[i].hold.Await(ctx, a.deadline, 0)
+		switch {
 		case errors.Is(why, driver.ErrRecorded): // so no other lock is worth waiting for
 			return taken, refusal(ctx, run[i].name, why)
 		case err != nil:
@@ -126,8 +119,8 @@ func (k *Lock) try(ctx context.Context, run []part, r *request) (taken int, err 
 			taken++
 		}
 	}
-	if outOfOrder && r.wait == 0 {
-		r.overtime = overtimeAfter(r.now() - r.deadline)
+	if outOfOrder && a.isSingleAttempt() {
+		a.overtime = overtimeAfter(a.now() - a.deadline)
 	}
 	return taken, err
 }

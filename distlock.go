@@ -1,3 +1,24 @@
+// Package distlock runs a function, an HTTP handler or a gRPC method alone
+// across every instance of a service, on Redis or ZooKeeper.
+//
+// Name the resource with a [Key], say how long to [Wait], and hand over the work:
+//
+//	const Stock distlock.Scope = "stock"
+//
+//	err := locks.Do(ctx, Stock.Key(productID), func(ctx context.Context) error {
+//		return sell(ctx, productID)
+//	})
+//
+// The lock is renewed while the function runs and released when it returns or
+// panics. If the lock is about to be lost, the function's context ends first,
+// with cause [ErrLost]. No timer can stop a paused process, so a write that must
+// never be doubled should also carry the fencing [Token].
+//
+// [ErrBusy], [ErrUnavailable] and [ErrInvalidKey] always mean that the function
+// did not run, so the call is safe to repeat.
+//
+// Package backends opens a store from a URL. Packages httplock and grpclock guard
+// handlers, and package keyfunc picks the key out of a request.
 package distlock
 
 import (
@@ -29,8 +50,8 @@ type Locker struct {
 
 	table *queue.Table
 	// gates are the in-memory locks by which nested calls exclude each other.
-	gates    func() *queue.Table
-	lastGate atomic.Uint64
+	gates      func() *queue.Table
+	lastGateID atomic.Uint64
 
 	serving     context.Context // ends at Shutdown, which leaders watch for
 	stopServing context.CancelFunc
@@ -91,7 +112,7 @@ func (l *Locker) Logger() *slog.Logger { return l.logger }
 // the locks that it holds, even from another goroutine and through
 // context.WithoutCancel; see Detach.
 func (l *Locker) Do(ctx context.Context, key Key, fn func(context.Context) error, opts ...Option) (err error) {
-	lock, err := l.acquire(ctx, key, opts, false)
+	lock, err := l.acquire(ctx, key, opts, onReturn)
 	if err != nil {
 		return err
 	}
@@ -105,7 +126,7 @@ func (l *Locker) Do(ctx context.Context, key Key, fn func(context.Context) error
 // Acquire takes key, for work that does not fit in one function. It fails as Do
 // does. The lock is renewed until Release is called, even if ctx ends.
 func (l *Locker) Acquire(ctx context.Context, key Key, opts ...Option) (*Lock, error) {
-	return l.acquire(ctx, key, opts, true)
+	return l.acquire(ctx, key, opts, onRelease)
 }
 
 // Shutdown makes new and waiting calls fail with ErrUnavailable and ErrShutdown,
