@@ -124,7 +124,7 @@ func InvalidKey(reason error) Key {
 
 // Err returns why k is invalid, or nil.
 func (k Key) Err() error {
-	if k == (Key{}) {
+	if k.names == "" && k.err == nil {
 		return fmt.Errorf("%w: the zero Key names no lock", ErrInvalidKey)
 	}
 	return k.err

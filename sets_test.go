@@ -93,12 +93,12 @@ func TestUncontendedSetTakesFewRoundTrips(t *testing.T) {
 	for _, c := range []struct {
 		size       int
 		wait       time.Duration
-		roundTrips time.Duration
+		roundTrips int
 	}{{2, time.Second, 1}, {128, time.Second, 1}, {1024, time.Second, 2}, {2, 0, 2}, {128, 0, 2}, {1024, 0, 3}} {
 		synctest.Test(t, func(t *testing.T) {
 			link, began := newDistant(memlock.New(), oneMillisecond), time.Now()
 			hold(t.Context(), t, newLocker(link), firstKeys(c.size), distlock.Wait(c.wait))
-			if took := time.Since(began); took != c.roundTrips*time.Millisecond || int(link.claims.Load()) != c.size {
+			if took := time.Since(began); int(took.Milliseconds()) != c.roundTrips || int(link.claims.Load()) != c.size {
 				t.Errorf("%+v: took %v and %d claims", c, took, link.claims.Load())
 			}
 		})

@@ -16,6 +16,8 @@ import (
 // checkValue reports why v must not be turned into text in form f.
 func checkValue(v reflect.Value, f form, depth int) error {
 	switch {
+	case f == stringForm || f == intForm || f == uintForm:
+		return nil
 	case depth == maxDepth:
 		return errTooDeep
 	case isHuge(v):

@@ -49,9 +49,9 @@ func (s *shard) setAlarm(r ringer, due Moment) {
 }
 
 // stopAlarm leaves the timer running: one idle firing costs less than a reset.
-func (s *shard) stopAlarm(r ringer) {
-	if place := r.alarm().place; place != notSet {
-		heap.Remove(&s.alarms.heap, place-1)
+func (s *shard) stopAlarm(a *alarm) {
+	if a.place != notSet {
+		heap.Remove(&s.alarms.heap, a.place-1)
 	}
 }
 

@@ -77,7 +77,7 @@ func (h *Hold) become(state holdState) {
 	h.state = state
 	if z := h.sleeper; z != nil {
 		h.sleeper = nil
-		h.group.shard.stopAlarm(z)
+		h.group.shard.stopAlarm(z.alarm())
 		z.woken <- struct{}{}
 	}
 }

@@ -111,7 +111,7 @@ func (t *ticket) moveTo(state ticketState) {
 		g.pending.Remove(&t.node)
 	case granted:
 		g.granted.Remove(&t.node)
-		g.shard.stopAlarm(t)
+		g.shard.stopAlarm(t.alarm())
 	default:
 	}
 	t.state = state
