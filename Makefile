@@ -37,11 +37,11 @@ bench: servers
 	go run ./lab/bench $(ARGS)
 
 # Runs this tree's distlock and COMMIT's in turns. In the first release the benchmark was ./bench.
-bench-against: servers bin/bench-$(COMMIT)
-	go run ./lab/bench -against bin/bench-$(COMMIT) -java=false -rounds 8 -duration 300ms $(ARGS)
+BASELINE := $(if $(COMMIT),bin/bench-$(shell git rev-parse --short $(COMMIT)),name-a-COMMIT)
+bench-against: servers $(BASELINE)
+	go run ./lab/bench -against $(BASELINE) -java=false -rounds 8 -duration 300ms $(ARGS)
 
 bin/bench-%:
-	git rev-parse --quiet --verify '$*^{commit}'
 	mkdir -p $@.tree
 	git archive '$*' | tar -xC $@.tree
 	cd $@.tree && go build -buildvcs=false -o '$(CURDIR)/$@' $$(find . -type d -name bench)
@@ -62,7 +62,7 @@ $(ON_REDIS): compat-%: servers $(SERVERS)/%/fetched
 	DISTLOCK_REDIS_SERVER='$(CURDIR)/$(SERVERS)/$*/bin/redis-server' go test $(ARGS) ./backends/redislock $(STORE_USERS)
 
 $(ON_ZOOKEEPER): compat-%: servers $(SERVERS)/%/fetched
-	DISTLOCK_ZK_CLASSPATH='$(CURDIR)/$(SERVERS)/$*/*' go test $(ARGS) ./backends/zklock $(STORE_USERS)
+	DISTLOCK_ZK_CLASSPATH='$(CURDIR)/$(SERVERS)/$*/*' go test $(ARGS) ./backends/zklock/... $(STORE_USERS)
 
 compat-releases: servers
 	go test -tags compat -run Releases $(ARGS) ./lab/chaos
