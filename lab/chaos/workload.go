@@ -137,8 +137,8 @@ func planPool(rng *rand.Rand) plan {
 }
 
 func planTransfer(rng *rand.Rand) plan {
-	p := briefPlan(rng, set, 0)
-	p.wait *= 5 // it queues for one lock after another, and a loaded machine must not look like starvation
+	p := briefPlan(rng, set, 10*time.Millisecond) // long enough for the workers' sets to meet
+	p.wait *= 5                                   // it queues for one lock after another, and a loaded machine must not look like starvation
 	for _, i := range rng.Perm(accounts)[:2+rng.IntN(2)] {
 		p.locks = append(p.locks, firstAccount+lockID(i))
 	}
