@@ -61,7 +61,7 @@ func (s *session) commit(departure zksession.Departure, writes []*write) {
 	sent := time.Now()
 	results, err := s.server.Multi(requests...)
 	took := time.Since(sent)
-	if rejection, ok := errors.AsType[*zksession.Rejection](err); ok {
+	if rejection, ok := errors.AsType[*zksession.RejectedError](err); ok {
 		s.commitHalves(departure, s.reject(writes, rejection))
 		return
 	}
@@ -114,7 +114,7 @@ func (s *session) unanswered(writes []*write, err error) {
 }
 
 // reject finishes the write that caused a rejection, and returns the others.
-func (s *session) reject(writes []*write, rejection *zksession.Rejection) []*write {
+func (s *session) reject(writes []*write, rejection *zksession.RejectedError) []*write {
 	i, n := 0, rejection.Index
 	for n >= len(writes[i].ops) {
 		n -= len(writes[i].ops)

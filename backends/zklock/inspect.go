@@ -83,7 +83,7 @@ func (b *Backend) List(ctx context.Context, prefix string) ([]string, error) {
 			records, err := s.readStanding(lock, nil)
 			return len(records) > 0, err
 		})
-		locks := append(queued, recorded...)
+		locks := slices.Concat(queued, recorded)
 		slices.Sort(locks)
 		return slices.Compact(locks), err
 	})

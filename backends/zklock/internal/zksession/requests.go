@@ -70,24 +70,24 @@ func IsAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
-// Rejection is the error of a Multi that was not made because of one request.
-type Rejection struct {
+// RejectedError is the error of a Multi that was not made because of one request.
+type RejectedError struct {
 	Index int
 	Err   error
 }
 
-func (r *Rejection) Error() string { return r.Err.Error() }
-func (r *Rejection) Unwrap() error { return r.Err }
+func (r *RejectedError) Error() string { return r.Err.Error() }
+func (r *RejectedError) Unwrap() error { return r.Err }
 
 // Multi blocks to make all the requests or none. After an error other than a
-// Rejection, they may have been made.
+// RejectedError, they may have been made.
 //
 // The Conn cannot decode the result for a container, and reports ErrAPIError although
 // the Multi was made. The results then stop short of the first container.
 func (s *Session) Multi(requests ...any) ([]zk.MultiResponse, error) {
 	results, err := s.Conn.Multi(requests...)
 	if i := slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil }); i >= 0 {
-		return nil, &Rejection{i, err}
+		return nil, &RejectedError{i, err}
 	}
 	if errors.Is(err, zk.ErrAPIError) && len(results) < len(requests) && createsContainer(requests[len(results)]) {
 		return results, nil
@@ -104,7 +104,7 @@ func createsContainer(request any) bool {
 // it adds a check that cannot pass.
 func (s *Session) Rehearse(requests ...any) error {
 	_, err := s.Multi(append(requests, &zk.CheckVersionRequest{Path: "/", Version: math.MaxInt32})...)
-	if r, ok := errors.AsType[*Rejection](err); ok && r.Index == len(requests) {
+	if r, ok := errors.AsType[*RejectedError](err); ok && r.Index == len(requests) {
 		return nil
 	}
 	return err
