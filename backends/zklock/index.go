@@ -19,10 +19,11 @@ const indexRest = 8
 type index struct {
 	// sweepAt has each lock's escaped name, and when its records are next worth a sweep
 	// by the server's clock. Only indexLoop changes it.
-	sweepAt  map[string]time.Time
-	current  bool
-	changes  uint64        // counts calls of outdate, to catch one during a listing
-	outdated chan struct{} // asks indexLoop for a new listing
+	sweepAt   map[string]time.Time
+	current   bool
+	changes   uint64        // counts calls of outdate, to catch one during a listing
+	outdated  chan struct{} // asks indexLoop for a new listing
+	listsOnce chan struct{} // tells onceSweepLoop that there is work
 }
 
 func (x *index) mayHave(name string) bool {
@@ -72,7 +73,11 @@ func (s *session) refreshIndex() {
 	}
 	sweepAt := make(map[string]time.Time, len(names))
 	for _, name := range names {
-		sweepAt[name] = x.sweepAt[name]
+		if name == onceRootName {
+			wake.Signal(x.listsOnce)
+		} else {
+			sweepAt[name] = x.sweepAt[name]
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

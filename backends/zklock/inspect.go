@@ -119,6 +119,9 @@ func (b *Backend) Break(ctx context.Context, lock string) error {
 }
 
 func (s *session) breakLock(lock string) error {
+	if err := s.forget(lock); err != nil {
+		return err
+	}
 	records, entries, err := s.readQueue(lock)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ package zklock
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -34,6 +35,8 @@ const (
 	// recordRootName is the root's child that has the records. No lock has that
 	// path, since escape would have changed the percent sign.
 	recordRootName = "%records"
+	// onceRootName is that node's child for the records of Once, and no lock's either.
+	onceRootName = "%once"
 
 	// revokeMark is the data with which Curator asks a holder to go.
 	revokeMark = "__REVOKE__"
@@ -74,6 +77,13 @@ func escape(name string) string {
 func isForbidden(r rune) bool {
 	const firstSurrogate, lastPrivateUse, firstSpecial = 0xd800, 0xf8ff, 0xfff0
 	return unicode.IsControl(r) || firstSurrogate <= r && r <= lastPrivateUse || r >= firstSpecial
+}
+
+// onceName returns a lock's path under onceRootName: its SHA-256, whose first byte
+// names the shard. So no listing outgrows the server's limit of 1 MB.
+func onceName(lock string) string {
+	sum := sha256.Sum256([]byte(lock))
+	return fmt.Sprintf("%x/%x", sum[:1], sum[1:])
 }
 
 // nodePrefix returns a ticket's name, less the sequence number that the server adds.

@@ -70,8 +70,12 @@ func (t *ticket) recordNote() []byte {
 	if !t.record.until.IsZero() {
 		hold = time.Until(t.record.until)
 	}
-	p := t.session().config.process
-	return encode(recordNote{Host: p.Host, PID: p.PID, Token: t.token, HoldMS: hold.Milliseconds() + roundingMS})
+	return t.session().recordNote(t.token, hold)
+}
+
+func (s *session) recordNote(token int64, hold time.Duration) []byte {
+	p := s.config.process
+	return encode(recordNote{Host: p.Host, PID: p.PID, Token: token, HoldMS: hold.Milliseconds() + roundingMS})
 }
 
 func (t *ticket) recordWritten() {

@@ -159,7 +159,7 @@ func (q *queue) answerWaiting() {
 		if !t.isWaiting() {
 			continue
 		}
-		q.session.mu.later(t.request.Listener.Waiting)
+		t.answerClaim(t.request.Listener.Waiting)
 		if !t.request.Try {
 			t.watch()
 		}

@@ -133,9 +133,11 @@ func TestAnyBackendSweepsExpiredRecordsAndNoOthers(t *testing.T) {
 	b.current.server.SetClock(time.Now().Add(2 * time.Hour).UnixMilli()) // as if our own clock were ahead
 	b.mu.Unlock()
 	eventually.True(t, "the expired record goes", func() bool { return len(children(t, conn, s.root+"/%records")) == 1 })
-	if locks, err := b.List(t.Context(), ""); err != nil || !slices.Equal(locks, []string{"long"}) {
-		t.Errorf("List gives %q, %v", locks, err)
-	}
+	// On a slow machine a has swept by itself, and b has yet to correct its clock.
+	eventually.True(t, "the other is listed", func() bool {
+		locks, err := b.List(t.Context(), "")
+		return err == nil && slices.Equal(locks, []string{"long"})
+	})
 }
 
 func TestHoldAtLeastIsRefusedIfItsRecordIs(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path"
+	"slices"
 
 	"github.com/go-zookeeper/zk"
 
@@ -16,15 +17,25 @@ func (s *session) makeMissing(failed change) error {
 	case createParent:
 		return s.makePath(s.config.rootPath(), s.config.acl)
 	case createRecordDir:
-		// It gets the root's ACL too, so that whoever can take locks can keep them.
-		acl, _, err := s.server.Conn.GetACL(s.config.rootPath())
-		if err != nil {
-			return err
-		}
-		return s.makePath(s.config.recordRoot(), append(acl, s.config.acl...))
+		return s.makeShared(s.config.recordRoot())
 	default:
 		return nil
 	}
+}
+
+// makeShared makes nodes that have the root's ACL as well as ours, so that whoever can
+// take locks can write records under them.
+func (s *session) makeShared(nodes ...string) error {
+	acl, _, err := s.server.Conn.GetACL(s.config.rootPath())
+	if isMissing(err) { // the server has been wiped
+		err = nil
+	}
+	for _, node := range nodes {
+		if err == nil {
+			err = s.makePath(node, slices.Concat(acl, s.config.acl))
+		}
+	}
+	return err
 }
 
 // makePath creates a persistent node and what is missing above it. It works

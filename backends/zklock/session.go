@@ -55,7 +55,7 @@ func (b *Backend) newSession() *session {
 		done:    make(chan struct{}),
 		queues:  map[string]*queue{},
 		watches: map[string]*node{},
-		index:   index{outdated: make(chan struct{}, 1)},
+		index:   index{outdated: make(chan struct{}, 1), listsOnce: make(chan struct{}, 1)},
 		chores:  chores{expiries: map[*queue]time.Time{}},
 	}
 	s.writer = batch.New(batch.Limits{Size: 512, InFlight: 3, Overlap: 32}, s.sendWrites)
@@ -71,6 +71,7 @@ func (s *session) run() {
 	var indexing sync.WaitGroup
 	if !s.config.inspectOnly {
 		indexing.Go(s.indexLoop)
+		indexing.Go(s.onceSweepLoop)
 	}
 	s.choreLoop()
 	s.server.Close()

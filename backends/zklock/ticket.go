@@ -132,8 +132,19 @@ func (t *ticket) grant() {
 	t.stage = granted
 	t.waitedMS = int32(min((time.Since(s.born) - t.createdAt).Milliseconds(), math.MaxInt32))
 	s.chores.holders.add(t)
-	g := driver.Grant{Lease: s.server.Lease(), Token: t.token, SpareTokens: int32(t.spareTokens), RoundTrip: s.roundTrip}
-	s.mu.later(func() { t.request.Listener.Granted(g) })
+	g := driver.Grant{
+		Lease: s.server.Lease(), Token: t.token, SpareTokens: int32(t.spareTokens), RoundTrip: s.roundTrip,
+		Unrecorded: t.request.Once, // or else it is not passed on
+	}
+	t.answerClaim(func() { t.request.Listener.Granted(g) })
+}
+
+func (t *ticket) answerClaim(answer func()) {
+	if t.request.Once {
+		t.unlessRecorded(answer)
+	} else {
+		t.session().mu.later(answer)
+	}
 }
 
 // holdHasLasted does what a brief hold is not worth: it watches the node for Break

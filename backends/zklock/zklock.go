@@ -84,7 +84,7 @@ func (s *session) checkServer(ctx context.Context) error {
 func (b *Backend) Traits() driver.Traits {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return driver.Traits{Sessions: true, Lease: b.current.server.Timeout()}
+	return driver.Traits{Sessions: true, Once: true, Lease: b.current.server.Timeout()}
 }
 
 // Claim implements [driver.Backend].
@@ -126,6 +126,14 @@ func (b *Backend) Renew(request *driver.Ticket) {
 func (b *Backend) Release(request *driver.Ticket, keep time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if s := b.current; request.Remember > 0 && !b.closed {
+		b.running.Go(func() { s.recordThenRelease(request, keep) })
+		return
+	}
+	b.release(request, keep)
+}
+
+func (b *Backend) release(request *driver.Ticket, keep time.Duration) {
 	t, _ := request.State.(*ticket)
 	switch {
 	case b.closed:
