@@ -41,6 +41,10 @@ func (k Key) Once(window time.Duration) Key {
 	return k
 }
 
+// HasOnce reports whether a call with key and opts is under Once. An adapter needs to
+// know: it must then tell Do of its handler's failure, and not turn a success into one.
+func HasOnce(key Key, opts ...Option) bool { return key.hasOnce() || hasOption(opts, onceOption) }
+
 func (k Key) checkNotASet() error {
 	if k.size() > 1 {
 		return invalidOption("Once cannot go on a set: put Key.Once on the key to remember, as in All(order.Once(time.Hour), stock)")

@@ -121,8 +121,10 @@ func (g *generator) writeKey(f *function) string {
 	for _, guard := range f.guards {
 		if err := errors.Join(g.checkLiteral(f.method, guard), g.addKey(&code, f, guard)); err != nil {
 			g.fail(guard.pos, fmt.Errorf("cannot guard %s: %w", f.Name(), err))
-		} else if mode, ok := guard.mode(); ok && f.isStacked() {
-			code.keys[len(code.keys)-1] += "." + g.invocation(mode)
+		} else if f.isStacked() {
+			for _, mode := range guard.modes() {
+				code.keys[len(code.keys)-1] += "." + g.invocation(mode)
+			}
 		}
 	}
 	pkg, key, expr := g.use(distlockPath), f.locals.fresh("key"), strings.Join(code.keys, ", ")

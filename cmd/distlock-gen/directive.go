@@ -24,13 +24,9 @@ type directive struct {
 	options     []option
 }
 
-// mode returns the option that belongs to d's own locks, if it has one.
-func (d directive) mode() (option, bool) {
-	i := slices.IndexFunc(d.options, option.isMode)
-	if i < 0 {
-		return option{}, false
-	}
-	return d.options[i], true
+// modes returns the options that belong to d's own locks.
+func (d directive) modes() []option {
+	return slices.DeleteFunc(slices.Clone(d.options), func(o option) bool { return !o.isMode() })
 }
 
 // option is a distlock.Option, and what it takes to write it as code.
@@ -42,7 +38,9 @@ type option struct {
 
 // isMode reports whether o is a lock's and not the whole call's. A Key has a
 // method of the same name for each such option.
-func (o option) isMode() bool { return o.function == "Shared" || o.function == "MaxHolders" }
+func (o option) isMode() bool {
+	return o.function == "Shared" || o.function == "MaxHolders" || o.function == "Once"
+}
 
 func checkOptions(options []option) error {
 	values := make([]distlock.Option, len(options))
@@ -82,6 +80,8 @@ func parseDirective(text string) (directive, error) {
 	switch {
 	case seen["key"] && seen["each"]:
 		return d, errors.New("key makes one lock and each makes several: choose one")
+	case seen["once"] && seen["each"]:
+		return d, errors.New("once remembers one lock and each makes several: put once on a line of its own, with the key that names the request")
 	case seen["name"] && (seen["scope"] || d.values != nil):
 		return d, errors.New("name is a whole key, so it cannot go with scope, key or each")
 	case !seen["name"] && (!seen["scope"] || d.values == nil):
@@ -131,6 +131,8 @@ func parseOption(word, value string) (option, error) {
 		return timeOption(distlock.Lease, "Lease", value)
 	case "holdatleast":
 		return timeOption(distlock.HoldAtLeast, "HoldAtLeast", value)
+	case "once":
+		return timeOption(distlock.Once, "Once", value)
 	case "fair":
 		return bareOption(distlock.Fair(), "Fair", value)
 	case "shared":
@@ -142,7 +144,7 @@ func parseOption(word, value string) (option, error) {
 		}
 		return option{distlock.MaxHolders(n), "MaxHolders", n}, nil
 	}
-	return option{}, errors.New("unknown option: there are scope, key, each, name, wait, fair, shared, max-holders, lease and hold-at-least")
+	return option{}, errors.New("unknown option: there are scope, key, each, name, wait, fair, shared, max-holders, once, lease and hold-at-least")
 }
 
 func timeOption(build func(time.Duration) distlock.Option, function, value string) (option, error) {

@@ -6,6 +6,9 @@
 //
 // A call that does not get its lock never reaches the handler. See [Status] for
 // the answers. Methods that no [Method] names pass through.
+//
+// Under [distlock.Once], a handler goes on when its client leaves or its deadline
+// passes, and its success is sent even if the lock was lost.
 package grpclock
 
 import (
@@ -18,6 +21,8 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/keyfunc"
+	"github.com/distlock/distlock/middleware/internal/fault"
+	"github.com/distlock/distlock/middleware/internal/once"
 )
 
 // Option configures an interceptor.
@@ -114,17 +119,42 @@ func newInterceptor(l *distlock.Locker, streaming bool, opts []Option) *intercep
 // run calls handle under m's lock, and returns the call's error.
 func (i *interceptor) run(ctx context.Context, m *method, req any, handle func(context.Context) error) error {
 	var ran bool
-	err := i.locker.Do(ctx, m.key(ctx, req), func(ctx context.Context) error {
-		ran = true
-		if err := handle(ctx); err != nil {
-			return err
-		}
-		return distlock.Check(ctx)
-	}, m.opts...)
+	var err error
+	if key := m.key(ctx, req); once.Applies(ctx, key, m.opts) {
+		ran, err = i.doOnce(ctx, m, key, handle)
+	} else {
+		ran, err = i.do(ctx, m, key, handle)
+	}
 	if err == nil || ran && isHandlersOwn(err) {
 		return err
 	}
 	m.faults.Report(ctx, i.locker.Logger(), m.name, err)
 	setPushback(ctx, ran, err)
 	return i.onError(ctx, err)
+}
+
+func (i *interceptor) do(ctx context.Context, m *method, key distlock.Key, handle func(context.Context) error) (ran bool, err error) {
+	err = i.locker.Do(ctx, key, func(ctx context.Context) error {
+		ran = true
+		if err := handle(ctx); err != nil {
+			return err
+		}
+		return distlock.Check(ctx)
+	}, m.opts...)
+	return ran, err
+}
+
+// doOnce never turns a success into an error, which a client might answer by calling again.
+func (i *interceptor) doOnce(ctx context.Context, m *method, key distlock.Key, handle func(context.Context) error) (ran bool, err error) {
+	var succeeded bool
+	err = once.Do(ctx, i.locker, key, func(ctx context.Context) error {
+		err := handle(ctx)
+		ran, succeeded = true, err == nil
+		return err
+	}, m.opts)
+	if succeeded && err != nil {
+		fault.ReportSuccess(ctx, i.locker.Logger(), m.name, err)
+		return true, nil
+	}
+	return ran, err
 }

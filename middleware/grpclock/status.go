@@ -30,6 +30,7 @@ const (
 //	InvalidArgument             the key is invalid
 //	Aborted, with RetryInfo     the lock is busy
 //	Aborted                     a lock that a nested call needed was busy
+//	AlreadyExists               under Once, the call must not be made again
 //	Unavailable                 the store is down, or the Locker is shut down
 //	Canceled, DeadlineExceeded  the call's context ended
 //	Unknown                     the lock was lost while the handler ran, or a
@@ -48,6 +49,12 @@ func Status(err error) *status.Status {
 		return newStatus(kind, codes.Aborted, "distlock: another call is using this resource, and this one was not run")
 	case fault.NestedBusy:
 		return newStatus(kind, codes.Aborted, "distlock: another call is using a resource that this one needed after it had begun, so part of it may have taken effect")
+	case fault.Duplicate:
+		return newStatus(kind, codes.AlreadyExists, "distlock: the same call has already succeeded, and this one was not run")
+	case fault.NestedDuplicate:
+		return newStatus(kind, codes.AlreadyExists, "distlock: a step of this call has already succeeded and was not run again, and other steps may have taken effect")
+	case fault.NotRecorded:
+		return newStatus(kind, codes.AlreadyExists, "distlock: the call, or a step of it, has taken effect: do not make it again, since a duplicate may not be refused")
 	case fault.Unavailable:
 		return newStatus(kind, codes.Unavailable, "distlock: the lock service is unavailable, and the call was not run")
 	case fault.ShuttingDown:
@@ -100,7 +107,7 @@ func (e statusError) GRPCStatus() *status.Status { return Status(e.cause) }
 func setPushback(ctx context.Context, ran bool, err error) {
 	var delay int64
 	switch {
-	case ran:
+	case ran, fault.KindOf(err) == fault.Duplicate:
 		delay = -1
 	case fault.KindOf(err) == fault.Busy:
 		delay = retryDelay.Milliseconds()
@@ -118,7 +125,7 @@ func isHandlersOwn(err error) bool {
 	switch fault.KindOf(err) {
 	case fault.Lost:
 		return false
-	case fault.NestedBusy, fault.NestedUnavailable, fault.Mistake:
+	case fault.NestedBusy, fault.NestedDuplicate, fault.NestedUnavailable, fault.NotRecorded, fault.Mistake:
 		_, hasStatus := status.FromError(err)
 		return hasStatus
 	default:

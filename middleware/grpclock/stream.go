@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/middleware/internal/once"
 )
 
 // stream is a ServerStream under a lock.
@@ -22,7 +23,8 @@ type stream struct {
 func (s *stream) Context() context.Context { return s.ctx }
 
 func (s *stream) SendMsg(m any) error {
-	if err := s.check(); err != nil {
+	// Under Once the message may be a success, which is sent even after a loss.
+	if err := s.check(); err != nil && !once.IsUnder(s.ctx) {
 		return err
 	}
 	return s.ServerStream.SendMsg(m)

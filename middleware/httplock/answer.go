@@ -35,6 +35,7 @@ type answer struct {
 	body        []byte
 	written     int64 // by the handler, counting the writes that were refused
 	begun       bool  // while the handler ran
+	final       bool  // it is sent whatever becomes of the lock
 	loss        error // why the answer was withdrawn
 }
 
@@ -162,7 +163,9 @@ func (a *answer) finish(loss error) error {
 
 // canWithdraw reports whether the answer is a success that has not begun. No
 // status at all is one too, since the server makes it a 200.
-func (a *answer) canWithdraw() bool { return !a.begun && a.status < http.StatusBadRequest }
+func (a *answer) canWithdraw() bool {
+	return !a.final && !a.begun && a.status < http.StatusBadRequest
+}
 
 func (a *answer) send() error {
 	if !a.begun && a.status != 0 {

@@ -21,11 +21,15 @@ import (
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/keyfunc"
 	"github.com/distlock/distlock/middleware/internal/fault"
+	"github.com/distlock/distlock/middleware/internal/once"
 )
 
 // Guard returns middleware that runs a handler while holding the lock that key
 // picks from the request. The request's context then holds the lock, as in
 // [distlock.Locker.Do].
+//
+// Under [distlock.Once], a status under 400 is a success. The handler then goes on
+// when its client leaves, and its answer is sent even if the lock was lost.
 //
 // Guard panics if l or key is nil, or if an option makes no sense. The middleware
 // panics if it is given an [http.TimeoutHandler], which belongs outside the guard.
@@ -80,31 +84,48 @@ type guard struct {
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var held *answer
 	timeout := startWriteTimeout(r)
-	err := g.Locker.Do(r.Context(), g.prepare(r), func(ctx context.Context) error {
-		if err := timeout.restart(w); err != nil {
-			return err
-		}
-		held = newAnswer(ctx, w)
-		locked := r.WithContext(ctx)
-		defer removeUploads(locked, r)
-		g.next.ServeHTTP(held.writer(), locked)
-		return distlock.Check(ctx)
-	}, g.opts...)
-	if held != nil {
-		err = held.finish(err)
+	key := g.prepare(r)
+	var err error
+	if once.Applies(r.Context(), key, g.opts) {
+		err = g.serveOnce(w, r, key, timeout)
 	} else {
-		_ = timeout.restart(w) // the refusal is written even if it is too late
+		err = g.serve(w, r, key, timeout)
 	}
 	if err == nil {
 		return
 	}
-	g.faults.Report(r.Context(), g.Locker.Logger(), cmp.Or(r.Pattern, r.URL.Path), err)
-	if invitesRetry(err) {
+	g.faults.Report(r.Context(), g.Locker.Logger(), routeOf(r), err)
+	if saysNothingRan(err) {
 		err = guardError{err}
 	}
 	g.OnError(w, r, err)
+}
+
+func routeOf(r *http.Request) string { return cmp.Or(r.Pattern, r.URL.Path) }
+
+// serve returns the error with which the client is still to be answered, if any.
+func (g *guard) serve(w http.ResponseWriter, r *http.Request, key distlock.Key, timeout writeTimeout) error {
+	var held *answer
+	err := g.Locker.Do(r.Context(), key, func(ctx context.Context) error {
+		if err := timeout.restart(w); err != nil {
+			return err
+		}
+		held = newAnswer(ctx, w)
+		g.handle(held, r)
+		return distlock.Check(ctx)
+	}, g.opts...)
+	if held == nil {
+		_ = timeout.restart(w) // the refusal is written even if it is too late
+		return err
+	}
+	return held.finish(err)
+}
+
+func (g *guard) handle(held *answer, r *http.Request) {
+	locked := r.WithContext(held.ctx)
+	defer removeUploads(locked, r)
+	g.next.ServeHTTP(held.writer(), locked)
 }
 
 // prepare picks the key, and reads the body if the request is going to queue.

@@ -24,7 +24,8 @@ type problem struct {
 //
 //	400  the key is invalid
 //	413  the key is in a body that is over the limit
-//	409  the lock is busy, or one that a nested call needed
+//	409  the lock is busy, or one that a nested call needed; or, under Once, the
+//	     request must not be sent again
 //	503  the store is down, the Locker is shut down, or the request's context ended
 //	500  the lock was lost while the handler ran, a nested call found no store, the
 //	     store refuses to lock, or the program has a mistake
@@ -66,14 +67,14 @@ type guardError struct{ error }
 
 func (e guardError) Unwrap() error { return e.error }
 
-// invitesRetry reports whether err claims that nothing ran, through no fault of
+// saysNothingRan reports whether err claims that nothing ran, through no fault of
 // the request's.
-func invitesRetry(err error) bool {
-	return errors.Is(err, distlock.ErrBusy) || errors.Is(err, distlock.ErrUnavailable)
+func saysNothingRan(err error) bool {
+	return errors.Is(err, distlock.ErrBusy) || errors.Is(err, distlock.ErrUnavailable) || errors.Is(err, distlock.ErrDuplicate)
 }
 
 func isNestedRefusal(r *http.Request, err error) bool {
-	if _, isGuards := errors.AsType[guardError](err); isGuards || r == nil || !invitesRetry(err) {
+	if _, isGuards := errors.AsType[guardError](err); isGuards || r == nil || !saysNothingRan(err) {
 		return false
 	}
 	return !errors.Is(distlock.Check(r.Context()), distlock.ErrNotHeld)
@@ -91,6 +92,12 @@ func problemFor(err error) problem {
 		p.Status, p.Detail = http.StatusConflict, "Another request is using this resource. This one was not run."
 	case fault.NestedBusy:
 		p.Status, p.Detail = http.StatusConflict, "Another request is using a resource that this one needed after it had begun. Part of it may have taken effect."
+	case fault.Duplicate:
+		p.Status, p.Detail = http.StatusConflict, "The same request has already succeeded. This one was not run."
+	case fault.NestedDuplicate:
+		p.Status, p.Detail = http.StatusConflict, "A step of this request has already succeeded, and was not run again. Other steps may have taken effect."
+	case fault.NotRecorded:
+		p.Status, p.Detail = http.StatusConflict, "The request, or a step of it, has taken effect. Do not send it again, since a duplicate may not be refused."
 	case fault.Unavailable:
 		p.Status, p.Detail = http.StatusServiceUnavailable, "The lock service is unavailable. The request was not run."
 	case fault.ShuttingDown:

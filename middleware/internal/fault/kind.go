@@ -17,6 +17,7 @@ type Kind string
 const (
 	InvalidKey   Kind = "invalid_key"
 	Busy         Kind = "busy"
+	Duplicate    Kind = "duplicate"
 	Unavailable  Kind = "unavailable"
 	ShuttingDown Kind = "shutting_down"
 	Refused      Kind = "refused"
@@ -28,6 +29,8 @@ const (
 const (
 	Lost              Kind = "lost"
 	NestedBusy        Kind = "nested_busy"
+	NestedDuplicate   Kind = "nested_duplicate"
+	NotRecorded       Kind = "not_recorded"
 	NestedUnavailable Kind = "nested_unavailable"
 )
 
@@ -37,6 +40,8 @@ const Other Kind = ""
 // KindOf returns err's Kind. Of several that it matches, the first here counts.
 func KindOf(err error) Kind {
 	switch nested, isNested := errors.AsType[*distlock.NestedError](err); {
+	case errors.Is(err, distlock.ErrNotRecorded):
+		return NotRecorded
 	case errors.Is(err, distlock.ErrLost):
 		return Lost
 	case errors.Is(err, distlock.ErrInvalidOption), errors.Is(err, distlock.ErrUpgrade), errors.Is(err, keyfunc.ErrMiswired):
@@ -47,6 +52,8 @@ func KindOf(err error) Kind {
 		return InvalidKey
 	case errors.Is(err, distlock.ErrBusy):
 		return Busy
+	case errors.Is(err, distlock.ErrDuplicate):
+		return Duplicate
 	case errors.Is(err, distlock.ErrRefused):
 		return Refused
 	case errors.Is(err, distlock.ErrShutdown):
@@ -65,6 +72,8 @@ func (k Kind) nested() Kind {
 	switch k {
 	case Busy, NestedBusy:
 		return NestedBusy
+	case Duplicate, NestedDuplicate:
+		return NestedDuplicate
 	case Unavailable, ShuttingDown, Refused, NestedUnavailable:
 		return NestedUnavailable
 	default:

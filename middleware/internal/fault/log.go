@@ -15,6 +15,12 @@ import (
 // every request, and an outage must not hide a mistake.
 type Log struct{ lastWarning, lastError atomic.Int64 }
 
+// ReportSuccess logs what was kept from a client whose handler succeeded under Once: a
+// loss, or a missing record. Each may need looking into, so none is left out.
+func ReportSuccess(ctx context.Context, logger *slog.Logger, route string, err error) {
+	logger.WarnContext(ctx, "distlock: a request succeeded, and a duplicate of it may have run or may yet", "route", route, "error", err)
+}
+
 // Report logs a mistake or an outage met by the given route or method. Other
 // errors are routine, or are logged by the Locker.
 func (l *Log) Report(ctx context.Context, logger *slog.Logger, route string, err error) {

@@ -1,0 +1,45 @@
+package httplock
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/middleware/internal/fault"
+	"github.com/distlock/distlock/middleware/internal/once"
+)
+
+// errFailed keeps Once from remembering an answer of 400 or more.
+var errFailed = errors.New("the handler answered with an error status")
+
+// serveOnce is serve under Once. The handler's answer is never withdrawn, since a
+// client that saw an error would send the request again.
+func (g *guard) serveOnce(w http.ResponseWriter, r *http.Request, key distlock.Key, timeout writeTimeout) error {
+	var held *answer
+	err := once.Do(r.Context(), g.Locker, key, func(ctx context.Context) error {
+		if err := timeout.restart(w); err != nil {
+			return err
+		}
+		if deadline, ok := r.Context().Deadline(); ok { // the server's own, since HTTP sends none
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, deadline)
+			defer cancel()
+		}
+		held = newAnswer(ctx, w)
+		held.final = true
+		g.handle(held, r)
+		if held.status >= http.StatusBadRequest {
+			return errFailed
+		}
+		return nil
+	}, g.opts)
+	if held == nil {
+		_ = timeout.restart(w) // the refusal is written even if it is too late
+		return err
+	}
+	if err != nil && !errors.Is(err, errFailed) {
+		fault.ReportSuccess(r.Context(), g.Locker.Logger(), routeOf(r), err)
+	}
+	return held.finish(nil)
+}
