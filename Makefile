@@ -78,7 +78,7 @@ compat-newest: servers
 	GOWORK=off go test -modfile=bin/newest.mod -run Conformance $(ARGS) ./backends/...
 
 servers:
-	@scripts/require.sh redis zookeeper postgres mariadb
+	@scripts/require.sh redis zookeeper postgres mariadb curl
 
 fetch: $(patsubst %,$(SERVERS)/%/fetched,$(COMPAT_REDIS) $(COMPAT_ZOOKEEPER))
 

@@ -46,6 +46,7 @@ for tool; do
 		missing mariadb-server "MariaDB, with DISTLOCK_MARIADB_BASE set to its prefix, such as /opt/homebrew/opt/mariadb"
 		;;
 	cc) have "$(go env CC | cut -d' ' -f1)" || missing "gcc libc6-dev" "a C compiler, for Go's race detector" ;;
+	curl) have curl || missing curl "curl" ;;
 	jdk) have javac || missing default-jdk-headless "a JDK, with javac on PATH" ;;
 	maven) have mvn || missing maven "Maven, with mvn on PATH" ;;
 	micromamba)

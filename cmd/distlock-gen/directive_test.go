@@ -32,6 +32,7 @@ var spellings = map[string]string{
 	` name=job wait="500 ms" shared`:             `name="job" Wait=500ms Shared`,
 	" name=job holdAtLeast=1s max_holders=3":     `name="job" HoldAtLeast=1s MaxHolders=3`,
 	" name=job:1 hold-at-least=1s lease=1h30m\r": `name="job:1" HoldAtLeast=1s Lease=1h30m0s`,
+	" name=job Once=1d":                          `name="job" Once=24h0m0s`,
 	" name=job wait=Forever":                     `name="job" Wait=` + distlock.Forever.String(),
 }
 
@@ -65,6 +66,9 @@ var badDirectives = map[string]string{
 	"name=n wait=-1s":                  "negative",
 	"name=n wait=3us":                  "under 1ms",
 	"name=n wait=1s Wait=2s":           "twice",
+	"name=n once":                      "not a duration",
+	"name=n once=1h shared":            "cannot go with",
+	"scope=s each=a once=1h":           "line of its own",
 	"name=n fair=false":                "takes no value",
 	"name=n max-holders=0":             "from 1",
 	"name=n max-holders=two":           "not a number",

@@ -85,7 +85,8 @@ func newBreak(connect connector) *cobra.Command {
 		Use:   "break KEY",
 		Short: "Take a lock from its holders",
 		Long: `Take a lock from its holders. Each is told first, and has 1 s to stop.
-One that cannot be reached keeps the lock until its lease ends.`,
+One that cannot be reached keeps the lock until its lease ends.
+A success that --once remembers is forgotten.`,
 		Example: "  distlock break nightly-report\n  distlock break stock 42",
 	}
 	wait := waitFlag{durationFlag(time.Minute)}
@@ -108,9 +109,7 @@ One that cannot be reached keeps the lock until its lease ends.`,
 			return err
 		}
 		if len(lock.Holders) == 0 {
-			fmt.Println(quote(lock.Name), "is not held")
-			s.pointTo(cmd.Context(), "break", lookalikes(args))
-			return nil
+			defer s.pointTo(cmd.Context(), "break", lookalikes(args))
 		}
 		return s.breakLock(cmd.Context(), key, lock, wait.duration())
 	}
@@ -123,10 +122,14 @@ func (s *store) breakLock(ctx context.Context, key distlock.Key, before lockRepo
 	switch err := s.Break(ctx, key); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return exitError{exitBusy, fmt.Errorf("%s is still held after %v: a holder that cannot be reached keeps it until its lease ends", quote(before.Name), wait)}
+	case errors.Is(err, errors.ErrUnsupported) && len(before.Holders) == 0:
 	case errors.Is(err, errors.ErrUnsupported):
 		return exitError{exitUsage, err}
 	case err != nil:
 		return storeFault(err)
+	}
+	if len(before.Holders) == 0 {
+		fmt.Println(quote(before.Name), "is not held, and any success that --once remembered is forgotten")
 	}
 	for _, h := range before.Holders {
 		fmt.Println("took", quote(before.Name), "from", h.process())

@@ -36,12 +36,13 @@ The exit status is the command's, or:
    70  the lock was lost         127 the command was not found
    75  the lock is busy
 
-Only 69 and 75 are worth trying again.`,
+Only 69 and 75 are worth trying again. With --once, a run that is skipped because
+another has succeeded says so, and exits 0.`,
 		Example: `  # One migration at a time, however long the wait.
   distlock run --wait forever migrate -- ./migrate up
 
-  # In every machine's crontab: the first runs it, and the rest exit 75.
-  distlock run --wait 0 --hold-at-least 1m nightly-report -- ./report
+  # On every machine, each night: one runs it, and another only if that fails.
+  distlock run --once 2d --wait 1h report $(date -u +%F) -- ./report
 
   # The same lock as Scope("stock").Key(42) in a service.
   distlock run stock 42 -- ./recount 42
@@ -50,10 +51,11 @@ Only 69 and 75 are worth trying again.`,
   distlock run --max-holders 3 backups -- sh -c 'pg_dump shop | gzip > shop.gz'`,
 	}
 	var p plan
-	var holdAtLeast time.Duration
+	var once, holdAtLeast time.Duration
 	flags, wait := cmd.Flags(), waitFlag{durationFlag(3 * time.Second)}
 	flags.SortFlags = false
 	flags.Var(&wait, "wait", "how long to wait for the lock: 0 for one attempt, or forever; also $"+waitVariable)
+	flags.Var((*durationFlag)(&once), "once", "after an exit status of 0, skip runs with --once for this long")
 	flags.Var((*durationFlag)(&holdAtLeast), "hold-at-least", "keep others out for this long, even if the command ends sooner")
 	flags.Var((*durationFlag)(&p.lease), "lease", "stop the command and give the lock up by this time")
 	fair := flags.Bool("fair", false, "wait in strict order of arrival")
@@ -80,6 +82,7 @@ Only 69 and 75 are worth trying again.`,
 			}
 		}
 		add(true, distlock.Wait(wait.duration()))
+		add(flags.Changed("once"), distlock.Once(once))
 		add(holdAtLeast != 0, distlock.HoldAtLeast(holdAtLeast))
 		add(flags.Changed("lease"), distlock.Lease(p.lease))
 		add(*fair, distlock.Fair())

@@ -52,6 +52,16 @@ var onEveryStore = map[string]func(user){
 		_ = lock.Release()
 		u.expect(0, "", "run", "job", "--", "true")
 	},
+	"OnceSkipsARunAfterASuccessUntilItIsBroken": func(u user) {
+		u.script("--once 1h report 7", "exit 3").ends(3, "")
+		u.script("--once 1h report 7", "echo corrected").ends(0, "corrected")
+		u.script("--once 1h report 07", "exit 3").ends(0, "has already succeeded")
+		u.script("report 7", "exit 3").ends(3, "")
+		u.expect(0, "forgotten", "break", "report", "7")
+		u.script("--once 1h report 7", "exit 3").ends(3, "")
+		u.script("--once 1h --shared report 7", "true").ends(exitUsage, "exclusive")
+		u.script("--once 0 report 7", "true").ends(exitUsage, "from 1ms")
+	},
 	"ModesAdmitWhomTheyShould": func(u user) {
 		u.hold("--shared readers")
 		u.hold("--shared readers")

@@ -19,6 +19,8 @@ import (
 
 const tokenVariable = "DISTLOCK_TOKEN"
 
+var errFailed = errors.New("the command did not succeed")
+
 func (p plan) run(ctx context.Context, connect connector) error {
 	path, err := exec.LookPath(p.argv[0])
 	if err != nil {
@@ -26,12 +28,12 @@ func (p plan) run(ctx context.Context, connect connector) error {
 	}
 	signals := catchSignals()
 	var s *store
-	var lock *distlock.Lock
+	var lock *hold
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	interruption := unlessSignaled(signals, cancel, func() {
 		if s, err = connect(ctx); err == nil {
-			lock, err = s.Acquire(ctx, p.key, p.options...)
+			lock, err = s.hold(ctx, p.key, p.options)
 		}
 	})
 	if s != nil {
@@ -39,20 +41,36 @@ func (p plan) run(ctx context.Context, connect connector) error {
 	}
 	if interruption != 0 {
 		if lock != nil {
-			_ = lock.Release() // nothing ran, so a loss does not matter
+			_ = lock.end(context.Canceled) // nothing ran, so a loss does not matter
 		}
 		return endedBy(interruption)
+	}
+	if errors.Is(err, distlock.ErrDuplicate) {
+		tell(quote(p.key.String()) + " has already succeeded, so the command was not run")
+		return nil
 	}
 	if err != nil {
 		return err
 	}
-	if err = exportToken(lock.Context(), p.key); err == nil {
-		err = runJob(lock.Context(), path, p.argv, signals, s.grace(), p.lease)
+	if err = exportToken(lock.ctx, p.key); err == nil {
+		err = runJob(lock.ctx, path, p.argv, signals, s.grace(), p.lease)
 	}
-	if loss := lock.Release(); loss != nil {
-		return loss
+	return conclude(lock, err)
+}
+
+// conclude releases the lock, given how the command ended.
+func conclude(lock *hold, ending error) error {
+	var outcome error
+	if ended, ok := errors.AsType[endedError](ending); !ok || ended.status != 0 {
+		outcome = errFailed
 	}
-	return err
+	switch err := lock.end(outcome); {
+	case errors.Is(err, distlock.ErrNotRecorded): // any other status would invite a second run
+		tell("the command succeeded, but it may be run again: " + err.Error())
+	case errors.Is(err, distlock.ErrLost):
+		return err
+	}
+	return ending
 }
 
 // catchSignals leaves alone those that are ignored, as under nohup, so that the
