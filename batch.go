@@ -102,11 +102,12 @@ type member[A, R any] struct {
 	*owner  // its own Lock, for as long as it waits
 	batcher *batcher[A, R]
 	names   string
-	arg     A
+	arg     [1]A            // an array, so that a lone caller needs no other slice
 	left    <-chan struct{} // its context's Done
 
 	batch  *batch[A, R] // set once it is chosen
 	result Result[R]
+	own    batch[A, R] // used if it is the first, which saves an allocation
 }
 
 // standIn takes a Lock's place in the queue, where the holder can then recognize it.
@@ -122,7 +123,7 @@ func (m *member[A, R]) standFor(o *owner) queue.Owner {
 func (b *batcher[A, R]) call(ctx context.Context, arg A) (R, error) {
 	key := b.key(ctx, arg)
 	ctx, seen := b.locker.observe(ctx, key, b.settings)
-	m := &member[A, R]{batcher: b, names: key.names, arg: arg, left: ctx.Done()}
+	m := &member[A, R]{batcher: b, names: key.names, arg: [1]A{arg}, left: ctx.Done()}
 	if err := checkBatchKey(key); err != nil {
 		return m.result.Value, seen.refused(err)
 	}

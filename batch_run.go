@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 
 	"github.com/distlock/distlock/internal/queue"
@@ -47,7 +48,8 @@ type batch[A, R any] struct {
 }
 
 func newBatch[A, R any](first *member[A, R], lock *Lock) *batch[A, R] {
-	b := &batch[A, R]{lock: lock, err: errUnfinished}
+	b := &first.own
+	b.lock, b.err = lock, errUnfinished
 	b.members, first.batch = append(b.only[:0], first), b
 	return b
 }
@@ -86,9 +88,9 @@ func (b *batch[A, R]) run() {
 			b.panicked = &BatchPanic{Value: value, Stack: debug.Stack()}
 		}
 	}()
-	args := make([]A, len(b.members))
-	for i, m := range b.members {
-		args[i] = m.arg
+	args := slices.Grow(b.members[0].arg[:], len(b.members)-1)
+	for _, m := range b.members[1:] {
+		args = append(args, m.arg[0])
 	}
 	var results []Result[R]
 	results, b.err = b.members[0].batcher.fn(b.lock.Context(), args)
