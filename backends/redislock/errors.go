@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -55,8 +56,8 @@ func classify(err error) error {
 	}
 	// Redis quotes an unknown command's arguments, which for AUTH is a password.
 	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
-	if isDenied(err) || redis.IsAuthError(err) ||
-		strings.Contains(text, "WRONGTYPE") || strings.Contains(text, "The user executing the script") || strings.Contains(text, "ACL failure") {
+	lasting := []string{"WRONGTYPE", "The user executing the script", "ACL failure", "DB index is out of range", "cluster support disabled"}
+	if isDenied(err) || redis.IsAuthError(err) || slices.ContainsFunc(lasting, func(phrase string) bool { return strings.Contains(text, phrase) }) {
 		return fmt.Errorf("%w by Redis: %s", driver.ErrRefused, text)
 	}
 	return err
