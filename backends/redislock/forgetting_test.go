@@ -175,7 +175,7 @@ func TestLockingGoesOnWhileVolatileKeysAreEvicted(t *testing.T) {
 	lock := a.hold(t, distlock.All(keys...))
 	must(t, a.enter(job, distlock.HoldAtLeast(time.Minute)))
 	fillCache(t, server, 3000)
-	for _, key := range append(keys, job) {
+	for _, key := range slices.Concat(keys, []distlock.Key{job}) {
 		wantFailure(t, b.enter(key, distlock.Wait(0)), distlock.ErrBusy, "")
 	}
 	must(t, lock.Release())
