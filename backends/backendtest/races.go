@@ -29,6 +29,7 @@ func someOf(random *rand.Rand, keys []distlock.Key) distlock.Key {
 
 func oneAttemptRuns(w *world) {
 	ps, random := w.openMany(3), w.random(0)
+	var ran atomic.Int32
 	for round := range 60 {
 		keys := make([]distlock.Key, 2+random.IntN(6))
 		for i := range keys {
@@ -44,7 +45,9 @@ func oneAttemptRuns(w *world) {
 				switch err := p.Do(w.ctx, set, nothing, distlock.Wait(0)); {
 				case errors.Is(err, distlock.ErrBusy):
 					refused.Add(1)
-				case err != nil && !errors.Is(err, distlock.ErrUnavailable): // as on a loaded machine
+				case err == nil:
+					ran.Add(1)
+				case !errors.Is(err, distlock.ErrUnavailable): // as on a loaded machine
 					w.Error(err)
 				}
 			})
@@ -54,6 +57,9 @@ func oneAttemptRuns(w *world) {
 		if int(refused.Load()) == len(ps) {
 			w.Fatalf("in round %d, every attempt at %d free keys got ErrBusy", round, len(keys))
 		}
+	}
+	if ran.Load() == 0 {
+		w.Fatal("no attempt ran")
 	}
 }
 

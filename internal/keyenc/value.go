@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"database/sql/driver"
 	"encoding"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -91,11 +92,25 @@ func databaseValue(v reflect.Value) (reflect.Value, error) {
 	if again, _ := valuer.Value(); !reflect.DeepEqual(value, again) {
 		return v, errVaries
 	}
+	// Two snapshots of one entity would be two locks. A nullable wrapper only passes its text on.
+	if _, nullable := v.Type().FieldByName("Valid"); !nullable && isJSONObject(value) {
+		return v, errors.New("it is a document that is stored as JSON: select its id")
+	}
 	// pgtype.Numeric is stored as text, in which 42, 42.0 and 42.00 all differ.
 	if text, ok := value.(string); ok && addressable(v).Addr().MethodByName("Float64Value").IsValid() {
 		err = checkInteger(text)
 	}
 	return reflect.ValueOf(value), err
+}
+
+func isJSONObject(value driver.Value) bool {
+	switch value := value.(type) {
+	case string:
+		return strings.HasPrefix(value, `{"`)
+	case []byte:
+		return bytes.HasPrefix(value, []byte(`{"`)) && json.Valid(value) // an id's bytes may start so too
+	}
+	return false
 }
 
 func appendReflected(dst []byte, v reflect.Value, f form) ([]byte, error) {
