@@ -18,7 +18,7 @@ var errUnfinished = errors.New("distlock: the batch's goroutine ended before its
 
 // BatchPanic is the value with which each caller in a batch panics, if the batch's
 // function did.
-type BatchPanic struct {
+type BatchPanic struct { //nolint:errname // it is raised, and never returned
 	Value any    // what the function panicked with
 	Stack []byte // where it did
 }

@@ -38,7 +38,7 @@ func (p *plan) options() []distlock.Option {
 }
 
 // plannedPanic is what a function panics with when its plan says so.
-type plannedPanic struct{}
+type plannedPanic struct{} //nolint:errname // it is raised, and never returned
 
 func (plannedPanic) Error() string { return "a planned panic" }
 
