@@ -71,7 +71,7 @@ func (s site) open(opts ...Option) *Backend {
 
 func open(t testing.TB, url string, opts ...Option) *Backend {
 	t.Helper()
-	b, err := Open(t.Context(), url, append(opts, Logger(slog.New(slog.DiscardHandler)))...)
+	b, err := Open(t.Context(), url, append([]Option{Logger(slog.New(slog.DiscardHandler))}, opts...)...)
 	must(t, err)
 	t.Cleanup(func() { must(t, b.Close()) })
 	return b
