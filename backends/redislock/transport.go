@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/blocking"
 	"github.com/distlock/distlock/internal/engine"
 )
 
@@ -63,17 +64,8 @@ func inquire[T any](ctx context.Context, b *Backend, ask func() (T, error)) (non
 	if b.life.Err() != nil {
 		return none, driver.ErrClosed
 	}
-	var answer T
-	answered := make(chan error, 1)
-	go func() {
-		var err error
-		answer, err = ask()
-		answered <- err
-	}()
-	select {
-	case err := <-answered:
+	return blocking.Within(ctx, func() (T, error) {
+		answer, err := ask()
 		return answer, classify(err)
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
+	})
 }

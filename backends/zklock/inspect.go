@@ -13,6 +13,7 @@ import (
 
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/backends/zklock/internal/zksession"
+	"github.com/distlock/distlock/internal/blocking"
 )
 
 // entry is a ticket as anyone can read it from the server.
@@ -235,7 +236,7 @@ func inspect[T any](ctx context.Context, b *Backend, request func(*session) (T, 
 	if err := s.server.AwaitStart(ctx); err != nil {
 		return zero, err
 	}
-	return zksession.Within(ctx, func() (T, error) {
+	return blocking.Within(ctx, func() (T, error) {
 		if _, err := s.server.Conn.Sync("/"); err != nil {
 			return zero, err
 		}

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
-	"github.com/distlock/distlock/backends/zklock/internal/zksession"
+	"github.com/distlock/distlock/internal/blocking"
 	"github.com/distlock/distlock/internal/storeurl"
 )
 
@@ -73,7 +73,7 @@ func (s *session) checkServer(ctx context.Context) error {
 	if s.config.inspectOnly {
 		return nil
 	}
-	if _, err := zksession.Within(ctx, func() (struct{}, error) { return struct{}{}, s.checkRights() }); err != nil {
+	if _, err := blocking.Within(ctx, func() (struct{}, error) { return struct{}{}, s.checkRights() }); err != nil {
 		return err
 	}
 	return s.server.AwaitSettled(ctx)

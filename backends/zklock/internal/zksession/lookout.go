@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/distlock/distlock/internal/blocking"
 )
 
 const (
@@ -90,7 +92,7 @@ func (s *Session) checkAddress(ctx context.Context, k *socket, floor int64) {
 		return
 	}
 	if r.zxid > s.zxid.Load() {
-		if _, err := Within(ctx, func() (string, error) { return s.Conn.Sync("/") }); err != nil {
+		if _, err := blocking.Within(ctx, func() (string, error) { return s.Conn.Sync("/") }); err != nil {
 			return
 		}
 	}

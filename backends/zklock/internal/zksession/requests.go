@@ -1,7 +1,6 @@
 package zksession
 
 import (
-	"context"
 	"errors"
 	"math"
 	"slices"
@@ -36,25 +35,6 @@ func Pipeline(n int, request func(i int)) {
 	}
 	work()
 	helpers.Wait()
-}
-
-// Within gives a context to calls that take none. One that is left behind returns
-// when the server answers or the session is given up.
-func Within[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	var result T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = call()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		var zero T
-		return zero, ctx.Err()
-	}
 }
 
 // Ignore returns err, unless it is one of the harmless errors.
