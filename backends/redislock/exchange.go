@@ -125,6 +125,8 @@ func (x *exchange) callFor(ops []op) call {
 	return c
 }
 
+// declaresSpareKey reports whether o's call names a second key in its slot, so that it
+// may expand a lone holder (see modeNoExpanding). Redisson's layout never expands.
 func (x *exchange) declaresSpareKey(o *op) bool {
 	if x.master.cluster == nil || o.asking || !x.master.backend.layout.canSpare() {
 		return false
@@ -140,8 +142,10 @@ func (x *exchange) deliver(ops []op) {
 	for i, call := range x.calls {
 		share := x.share(ops, i)
 		reply, err := readReply(call, len(share))
-		if x.master.cluster != nil && x.resend(share[0], reply, err) {
-			continue
+		if x.master.cluster != nil {
+			if resent := x.resend(share[0], reply, err); resent {
+				continue
+			}
 		}
 		grant := x.master.backend.layout.grant(reply.serverTime)
 		grant.Lease.Start, grant.RoundTrip = x.sent, x.roundTrip

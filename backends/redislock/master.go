@@ -93,7 +93,7 @@ func (m *master) submit(o op) {
 	if v := m.watcher.view.Load(); v != nil && v.acks > 0 && o.needsAck() {
 		batcher = m.acked
 	}
-	if !batcher.Add(o) {
+	if added := batcher.Add(o); !added {
 		o.fail(m.stopped())
 	}
 }

@@ -137,7 +137,7 @@ func (q *queue) grantAll() *ticket {
 		case head.request.MinHold > 0 && !head.recordNeeds(recordStored):
 			head.storeRecord(time.Time{})
 			return head
-		case !head.isKnownToExist(): // if it is gone, its successor takes this same turn
+		case !head.isKnownToExist(): // were its node deleted, the one behind would be let in beside it
 			head.watch()
 			return head
 		}
@@ -210,6 +210,8 @@ func (q *queue) nodeGone(n *node) {
 	}
 }
 
+// unlist takes a node out of the listing, whether a watch, a read or a write of ours
+// showed that it has gone. relist drops nodes too, without coming here.
 func (q *queue) unlist(n *node) {
 	if !n.isListed() {
 		return

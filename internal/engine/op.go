@@ -63,7 +63,8 @@ const (
 	// Claim puts the ticket at the back of its queue unless it is there, and grants
 	// it if the queue rule allows. It also keeps all the owner's waiting tickets on
 	// that lock alive for Liveness. Its Outcome is Granted, Queued, Waiting, Broken
-	// or Recorded.
+	// or Recorded. It is sent after a wake-up, when the Locker asks again, and to
+	// confirm what a Heartbeat was granted.
 	Claim Verb = iota + 1
 	// FirstClaim is a ticket's first, so the lock is often idle.
 	FirstClaim
