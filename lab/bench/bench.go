@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -65,7 +66,7 @@ func (b *bench) measure(r row) ([]*standing, error) {
 	finalists = slices.Clone(all)
 	if r.sweep {
 		rounds = 1
-	} else if len(peers) > shortList {
+	} else if len(peers) > shortList && !r.everyPeer {
 		if err := b.round(r, peers, b.duration*3/10); err != nil {
 			return nil, err
 		}
@@ -105,7 +106,7 @@ func (b *bench) round(r row, standings []*standing, duration time.Duration) erro
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 		s.record(&t, duration)
-		if faults := s.faults(); s.name == subject && faults != "" {
+		if faults := s.faults(); strings.HasPrefix(s.name, subject) && faults != "" {
 			return fmt.Errorf("%s: %s", s.name, faults)
 		}
 	}
@@ -144,6 +145,9 @@ func (b *bench) runJob(name string, w workload, duration time.Duration, do func(
 	}
 	if name == subject {
 		j.Profiles = b.profiles
+	}
+	if w.isSale() {
+		return audited(j, do)
 	}
 	t, err = do(j)
 	if err != nil || !w.Stock {

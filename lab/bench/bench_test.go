@@ -226,7 +226,7 @@ func TestQuantilesAreWithinTwoPercent(t *testing.T) {
 
 func TestEveryRowCanBeCheckedAndJudged(t *testing.T) {
 	for _, r := range allRows() {
-		if r.Stock && r.Keys == 0 || r.Separate && !r.Stock {
+		if r.Stock && r.Keys == 0 || r.Separate && !r.Stock && !r.isSale() {
 			t.Errorf("%s: exclusion cannot be checked", r.id)
 		}
 		for _, target := range r.targets {

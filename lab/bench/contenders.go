@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -51,10 +52,11 @@ type locker struct {
 	do    func(ctx context.Context, key int64, body func(context.Context) error) error
 	close func() error
 	own   *distlock.Locker // set for distlock, which has its own middleware
+	sell  keyFn            // set by one that makes the sale in a way of its own
 }
 
 func (c contender) peer() bool {
-	return c.name != subject && c.name != mutex && c.name != unguarded && c.name != bareLink && c.name != plainWrap
+	return !slices.Contains([]string{subject, mutex, unguarded, bareLink, plainWrap, fencedBatch}, c.name)
 }
 
 func allContenders() []contender {
@@ -74,6 +76,10 @@ func allContenders() []contender {
 		{unguarded, always, openUnguarded},
 		{bareLink, onRedis, openBareLink},
 		{plainWrap, always, openWrap},
+		{fencedBatch, workload.isSale, openFencedSale},
+		{plainDo, workload.isSale, openDo},
+		{oneStatement, workload.isSale, openOneStatement},
+		{forUpdate, workload.isSale, openForUpdate},
 		{"redsync", onRedis, redsyncWith()},
 		{"redsync-1ms", contended, redsyncWith(redsync.WithRetryDelay(ms))},
 		{"redsync-10ms", contended, redsyncWith(redsync.WithRetryDelay(10 * ms))},
@@ -114,9 +120,16 @@ func (w workload) options() []distlock.Option {
 }
 
 func openDistlock(j job) (locker, error) {
-	if j.WrapBatch {
+	switch {
+	case j.isSale():
+		return openBatchedSale(j, plainRead)
+	case j.WrapBatch:
 		return openWrapBatch(j)
 	}
+	return openDo(j)
+}
+
+func openDo(j job) (locker, error) {
 	locks, closeBackend, err := openLocker(j.URL)
 	options := j.options()
 	return locker{own: locks, close: closeBackend, do: func(ctx context.Context, key int64, body func(context.Context) error) error {

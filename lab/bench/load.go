@@ -23,6 +23,7 @@ type job struct {
 	WarmUp    time.Duration
 	Duration  time.Duration
 	Profiles  string // a directory for a CPU profile, if one is wanted
+	till      till   // in the sale, each process sets its own
 }
 
 // draws returns key indexes in the proportions that w asks for.
@@ -83,6 +84,9 @@ func perform(c contender, j job, ready func() error) (t tally, err error) {
 }
 
 func (l *load) connect(c contender) error {
+	if l.isSale() {
+		return l.connectSeller(c)
+	}
 	lock, err := c.open(l.job)
 	if err != nil {
 		return err
@@ -98,14 +102,18 @@ func (l *load) connect(c contender) error {
 		l.closers = append(l.closers, stop)
 	}
 	l.instances = append(l.instances, in)
-	// Pools fill now, on keys of no interest, or a short run would measure their dialling.
+	return l.fillPools(lock, func(ctx context.Context) error {
+		if l.Stock {
+			return in.stock.Ping(ctx).Err()
+		}
+		return nil
+	})
+}
+
+// fillPools runs ping under keys of no interest, or a short run would measure dialling.
+func (l *load) fillPools(lock locker, ping func(context.Context) error) error {
 	return inParallel(max(l.Callers, l.Arrivals/20, 1), func(int) error {
-		return in.do(context.Background(), l.FirstKey-1-rand.Int64N(1<<30), func(ctx context.Context) error {
-			if l.Stock {
-				return in.stock.Ping(ctx).Err()
-			}
-			return nil
-		})
+		return lock.do(context.Background(), l.FirstKey-1-rand.Int64N(1<<30), ping)
 	})
 }
 

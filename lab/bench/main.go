@@ -7,6 +7,7 @@
 //	go run ./lab/bench -rows '^new$' -contenders distlock -cpuprofile cpu.prof
 //	go run ./lab/bench -write                 also rewrites lab/bench/results.md and the chart
 //	go run ./lab/bench -publish               the rows of the README and docs/performance.md
+//	go run ./lab/bench -publish-sale          that page's sale, on PostgreSQL
 //	go run ./lab/bench -against OTHER         distlock alone, beside another build of this command
 //
 // The workloads are in rows.go and costs.go, and the peers in contenders.go.
@@ -63,12 +64,16 @@ func command(args []string, out io.Writer) (err error) {
 	list := flags.Bool("list", false, "list the rows and the contenders, and run nothing")
 	write := flags.Bool("write", false, "replace "+resultsFile+" with these rows, and the chart if the sweep is among them")
 	publish := flags.Bool("publish", false, "run the rows that users' pages show, with the Go peers, and rewrite those pages' tables")
+	publishSale := flags.Bool("publish-sale", false, "run the sale on PostgreSQL, and rewrite its table in "+performanceFile)
 	against := flags.String("against", "", "compare distlock's rates with those of another build of this `program`, and run no peers")
 	root := flags.String("root", ".", "the repository's `directory`, which -write and -publish write in")
 	_ = flags.Parse(args) // it exits on an error
 
 	if *publish {
 		rowPattern, *java = publishedRows(), false
+	}
+	if *publishSale {
+		rowPattern, *java = regexp.MustCompile("^sale"), false
 	}
 	if err := javaMissing(); *java && err != nil {
 		log.Print("skipping Redisson and Curator, which need a JDK and Maven: ", err)
@@ -90,8 +95,8 @@ func command(args []string, out io.Writer) (err error) {
 		return errors.New("-rounds and -duration must be positive")
 	case *against != "" && b.rounds < 5:
 		return errors.New("-against needs -rounds of 5 or more, to judge the noise")
-	case *publish && (*write || *against != "" || contenderPattern.String() != ""):
-		return errors.New("-publish does not go with -write, -against or -contenders")
+	case *publish && *publishSale, (*publish || *publishSale) && (*write || *against != "" || contenderPattern.String() != ""):
+		return errors.New("-publish and -publish-sale do not go with each other, -write, -against or -contenders")
 	case len(rows)+len(costs) == 0:
 		return errors.New("nothing matches -rows and -contenders: see -list")
 	case *list:
@@ -103,6 +108,11 @@ func command(args []string, out io.Writer) (err error) {
 
 	if *write || *publish { // fail now, and not after the whole run
 		if err := repository(*root).check(); err != nil {
+			return err
+		}
+	}
+	if *publishSale {
+		if _, _, err := repository(*root).around(saleSection()); err != nil {
 			return err
 		}
 	}
@@ -119,6 +129,8 @@ func command(args []string, out io.Writer) (err error) {
 		return repository(*root).write(b.notes, results)
 	case err == nil && *publish:
 		return repository(*root).publish(b.notes, results)
+	case err == nil && *publishSale:
+		return repository(*root).rewrite(saleSection(), b.notes, results)
 	}
 	return err
 }

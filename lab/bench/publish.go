@@ -127,15 +127,19 @@ func (r repository) publish(notes []string, results []result) error {
 		return err
 	}
 	for _, s := range sections() {
-		before, after, err := r.around(s)
-		if err != nil {
-			return err
-		}
-		if err := r.save(s.page, before+"\n\n"+s.render(notes, results)+"\n"+after); err != nil {
+		if err := r.rewrite(s, notes, results); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r repository) rewrite(s section, notes []string, results []result) error {
+	before, after, err := r.around(s)
+	if err != nil {
+		return err
+	}
+	return r.save(s.page, before+"\n\n"+s.render(notes, results)+"\n"+after)
 }
 
 // around returns a page's text on either side of a section, with the markers.

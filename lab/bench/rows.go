@@ -41,10 +41,11 @@ type workload struct {
 type row struct {
 	id string
 	workload
-	targets []target
-	peers   string // a pattern for the peers that take part; empty is all that can
-	long    bool   // runs outlast maxWait, so that time-outs can show
-	sweep   bool   // a point of the chart: one round, and no qualifying
+	targets   []target
+	peers     string // a pattern for the peers that take part; empty is all that can
+	long      bool   // runs outlast maxWait, so that time-outs can show
+	everyPeer bool   // no qualifying, since all their figures are published
+	sweep     bool   // a point of the chart: one round, and no qualifying
 }
 
 func (w workload) on(s store) workload      { w.Store = s; return w }
@@ -110,6 +111,7 @@ func allRows() []row {
 		{id: "open-zipf", workload: hot.zipf(1000).arriving(5000), targets: []target{{p99, anyPeer, untargeted}}},
 	}
 	rows = append(rows, wrapperRows(fresh)...)
+	rows = append(rows, saleRows()...)
 	for _, callers := range []int{1, 4, 16, 64, 256} {
 		rows = append(rows, row{
 			id: fmt.Sprint("sweep-", hot.Processes*callers), workload: hot.by(hot.Processes, callers), sweep: true,

@@ -13,9 +13,12 @@ type site struct {
 	URL       string   // for distlock
 	Addrs     []string // for peers
 	StockAddr string   // the Redis of the stock body
+	Database  string   // the URL of the sale's PostgreSQL
 }
 
-func redisAt(addr string) site { return site{"redis://" + addr, []string{addr}, addr} }
+func redisAt(addr string) site {
+	return site{URL: "redis://" + addr, Addrs: []string{addr}, StockAddr: addr}
+}
 
 // site returns a store's addresses, and starts its servers on first use.
 func (b *bench) site(s store) (site, error) {
@@ -63,6 +66,8 @@ func (b *bench) start(s store) (site, error) {
 		return site{}, err
 	}
 	switch s {
+	case redisAndPostgres:
+		return b.startSale(plain)
 	case slowRedis:
 		return b.startLink(plain.StockAddr)
 	case cluster:
@@ -84,7 +89,7 @@ func (b *bench) start(s store) (site, error) {
 		b.closers = append(b.closers, server.Close)
 		about, err := server.Command("srvr")
 		b.note("ZooKeeper %s, one server that syncs its log to disk", firstMatch(`version: ([\d.]+)`, about))
-		return site{server.URL(), []string{server.Addr()}, plain.StockAddr}, err
+		return site{URL: server.URL(), Addrs: []string{server.Addr()}, StockAddr: plain.StockAddr}, err
 	default:
 		return site{URL: "mem://", StockAddr: plain.StockAddr}, nil
 	}

@@ -26,7 +26,7 @@ func hardware() string {
 
 func goVersions() string {
 	versions := []string{runtime.Version()}
-	clients := regexp.MustCompile(`redis|redsync|zookeeper|grpc$`)
+	clients := regexp.MustCompile(`redis|redsync|zookeeper|pgx/|grpc$`)
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range build.Deps {
 			if clients.MatchString(module.Path) {
