@@ -69,10 +69,9 @@ func (t till) sell(ctx context.Context, begin beginning, product int64, orders i
 			return errSoldOut
 		}
 		products := slices.Repeat([]int64{product}, orders)
-		if _, err := tx.Exec(ctx, `INSERT INTO orders (product) SELECT unnest($1::bigint[])`, products); err != nil {
-			return err
-		}
-		_, err = tx.Exec(ctx, `UPDATE stock SET units = $2 WHERE product = $1`, product, stock-int64(orders))
+		_, err = tx.Exec(ctx, `
+WITH ordered AS (INSERT INTO orders (product) SELECT unnest($3::bigint[]))
+UPDATE stock SET units = $2 WHERE product = $1`, product, stock-int64(orders), products)
 		return err
 	})
 }
