@@ -36,17 +36,15 @@ func (l *Locker) Lead(ctx context.Context, key Key, fn func(context.Context) err
 
 	var err error
 	for terms := 1; running.Err() == nil; terms++ {
-		var again bool
-		again, err = l.serveTerm(running, key, fn, opts)
+		var setback error
+		setback, err = l.serveTerm(running, key, fn, opts)
 		if running.Err() != nil {
 			break
 		}
-		if !again {
+		if setback == nil {
 			return err
 		}
-		if !isEcho(err) {
-			l.logger.Warn("distlock: a leader queues again", "key", key.String(), "cause", err)
-		}
+		l.logger.Warn("distlock: a leader queues again", "key", key.String(), "cause", setback)
 		err = nil
 		select {
 		case <-time.After(backoff.Delay(terms)):
@@ -63,8 +61,8 @@ func (l *Locker) Lead(ctx context.Context, key Key, fn func(context.Context) err
 	return fmt.Errorf("%w: %w", why, err)
 }
 
-// serveTerm waits for key, and runs fn once. It reports whether to queue again.
-func (l *Locker) serveTerm(ctx context.Context, key Key, fn func(context.Context) error, opts []Option) (again bool, err error) {
+// serveTerm waits for key, and runs fn once. A setback is a reason to queue again.
+func (l *Locker) serveTerm(ctx context.Context, key Key, fn func(context.Context) error, opts []Option) (setback, err error) {
 	var lock *Lock
 	var failure error
 	err = l.Do(ctx, key, func(ctx context.Context) error {
@@ -74,10 +72,16 @@ func (l *Locker) serveTerm(ctx context.Context, key Key, fn func(context.Context
 	}, opts...)
 	if lock != nil {
 		// An ErrLost from fn is not enough, since it may be about another key.
-		return lock.lost() != nil, result(failure, nil)
+		if loss := lock.lost(); loss != nil {
+			setback = result(failure, loss)
+		}
+		return setback, result(failure, nil)
 	}
 	lasting := errors.Is(err, ErrRefused) || errors.Is(err, ErrShutdown)
-	return errors.Is(err, ErrBusy) || errors.Is(err, ErrUnavailable) && !lasting, err
+	if errors.Is(err, ErrBusy) || errors.Is(err, ErrUnavailable) && !lasting {
+		setback = err
+	}
+	return setback, err
 }
 
 // isEcho reports whether a function's error says no more than that it was told to stop.

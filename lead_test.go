@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -12,6 +14,7 @@ import (
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/backends/memlock"
+	"github.com/distlock/distlock/internal/lockctx"
 )
 
 // candidate is a call of Lead whose function runs until its context ends.
@@ -180,4 +183,21 @@ func TestAStoreOfSessionsRefusesOnlyAShorterTTL(t *testing.T) {
 	l := newLocker(&moodyStore{Backend: memlock.New(), traits: driver.Traits{Sessions: true, Lease: 5 * time.Second}})
 	wantErr(t, l.Lead(t.Context(), product, nothing, distlock.TTL(3*time.Second)), distlock.ErrInvalidOption, "ttl=")
 	wantErr(t, l.Lead(t.Context(), product, nothing, distlock.TTL(5*time.Second)), nil)
+}
+
+// Nobody else sees such a loss, and after a move to another store it comes in every term.
+func TestALeaderThatAFenceOvertakesLogsWhy(t *testing.T) {
+	var log strings.Builder
+	l := distlock.New(memlock.New(), distlock.Logger(slog.New(slog.NewTextHandler(&log, nil))))
+	var terms int
+	wantErr(t, l.Lead(t.Context(), distlock.Name("leader"), func(ctx context.Context) error {
+		if terms++; terms > 1 {
+			return nil
+		}
+		holder := ctx.Value(lockctx.Key{}).(interface{ Overtaken(string, error) error })
+		return holder.Overtaken("leader", errors.New("reset the fence"))
+	}), nil)
+	if terms != 2 || !strings.Contains(log.String(), "reset the fence") {
+		t.Errorf("after %d terms the log is %q", terms, log.String())
+	}
 }
