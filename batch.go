@@ -159,6 +159,7 @@ func (m *member[A, R]) runAlone(ctx context.Context, lock *Lock, seen *observati
 
 // runForAll runs a batch of m and those who wait behind it.
 func (m *member[A, R]) runForAll(ctx context.Context, lock *Lock, seen *observation) {
+	lock.parent = nil // the locks that m's context once held are nothing to the others
 	lock.enter(context.Background(), m.batcher.settings, nil)
 	b := newBatch(m, lock)
 	lock.parts[0].hold.Gather(m.batcher.maxSize-1, b.admit)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/memlock"
+	"github.com/distlock/distlock/internal/lockctx"
 )
 
 type (
@@ -249,6 +250,27 @@ func TestACallerWhoHoldsLocksRunsAloneWithItsContext(t *testing.T) {
 		wantAll(t, calls, nil)
 		wantAll(t, queueUp(hold(t.Context(), t, a, product).Context(), call, 4), nil)
 		wantBatches(t, batches, []int{1, 3}, []int{2}, []int{4})
+	})
+}
+
+func TestALockThatOneCallerHasReleasedDoesNotSpoilABatchsFence(t *testing.T) {
+	inBubble(t, func(t *testing.T, a, b *distlock.Locker, _ *memlock.Backend) {
+		var batches [][]int
+		call := distlock.WrapBatch(a, always(product), func(ctx context.Context, args []int) (results, error) {
+			holder := ctx.Value(lockctx.Key{}).(interface {
+				ExclusiveTokens([]distlock.Key) (map[string]int64, error)
+			})
+			if _, err := holder.ExclusiveTokens(nil); err != nil {
+				return nil, err
+			}
+			return recording(&batches)(ctx, args)
+		})
+		held, earlier := hold(t.Context(), t, b, product), hold(t.Context(), t, a, other)
+		wantErr(t, earlier.Release(), nil)
+		calls := slices.Concat(queueUp(context.WithoutCancel(earlier.Context()), call, 1), queueUp(t.Context(), call, 2))
+		wantErr(t, held.Release(), nil)
+		wantAll(t, calls, nil)
+		wantBatches(t, batches, []int{1, 2})
 	})
 }
 
