@@ -48,6 +48,9 @@ func Echo(router *echo.Echo, guard func(http.Handler) http.Handler) echo.Middlew
 					httplock.WriteError(c.Response(), locked, err) // echo would make it a 500
 					err = nil
 				}
+				if err != nil && !c.Response().Committed {
+					httplock.MarkFailed(locked) // or Once would take the silence for a 200
+				}
 			})).ServeHTTP(response, request)
 			return err
 		}

@@ -34,7 +34,11 @@ func Gin(guard func(http.Handler) http.Handler) gin.HandlerFunc {
 		guard(http.HandlerFunc(func(w http.ResponseWriter, locked *http.Request) {
 			held = &ginWriter{ResponseWriter: writer, guarded: w}
 			c.Request, c.Writer = locked, held
+			earlierErrors := len(c.Errors)
 			c.Next()
+			if len(c.Errors) > earlierErrors && !held.written && held.Status() == http.StatusOK {
+				httplock.MarkFailed(locked) // outer middleware is to answer, and Once would see a 200
+			}
 			w.WriteHeader(held.Status()) // c.Status alone does not tell the guard
 		})).ServeHTTP(writer, request)
 		switch {

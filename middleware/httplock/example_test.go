@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"time"
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/backends/memlock"
@@ -59,4 +60,19 @@ func ExampleWriteError() {
 func ExampleStatusCode() {
 	fmt.Println(httplock.StatusCode(distlock.ErrBusy), httplock.StatusCode(distlock.ErrUnavailable))
 	// Output: 409 503
+}
+
+func ExampleMarkFailed() {
+	perOrder := httplock.Guard(distlock.New(memlock.New()), keyfunc.Of("order", keyfunc.Query("id")), distlock.Once(time.Hour))
+	pay := perOrder(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		fmt.Println("declined")
+		httplock.MarkFailed(r) // the router writes the status later
+	}))
+
+	for range 2 {
+		pay.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/pay?id=7", nil))
+	}
+	// Output:
+	// declined
+	// declined
 }

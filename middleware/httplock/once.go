@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/middleware/internal/fault"
@@ -12,6 +13,17 @@ import (
 
 // errFailed keeps Once from remembering an answer of 400 or more.
 var errFailed = errors.New("the handler answered with an error status")
+
+type failedKey struct{}
+
+// MarkFailed keeps [distlock.Once] from remembering r, whose handler has failed and
+// leaves it to middleware outside the guard to write the status. It is for adapters
+// to routers whose handlers return errors. Without Once it does nothing.
+func MarkFailed(r *http.Request) {
+	if failed, ok := r.Context().Value(failedKey{}).(*atomic.Bool); ok {
+		failed.Store(true)
+	}
+}
 
 // serveOnce is serve under Once. The handler's answer is never withdrawn, since a
 // client that saw an error would send the request again.
@@ -26,10 +38,11 @@ func (g *guard) serveOnce(w http.ResponseWriter, r *http.Request, key distlock.K
 			ctx, cancel = context.WithDeadline(ctx, deadline)
 			defer cancel()
 		}
-		held = newAnswer(ctx, w)
+		var failed atomic.Bool
+		held = newAnswer(context.WithValue(ctx, failedKey{}, &failed), w)
 		held.final = true
 		g.handle(held, r)
-		if held.status >= http.StatusBadRequest {
+		if held.status >= http.StatusBadRequest || failed.Load() {
 			return errFailed
 		}
 		return nil
