@@ -107,7 +107,7 @@ func TestWrapperThatWouldGiveAWrongLockSaysWhy(t *testing.T) {
 		"no value today": {column{err: errors.New("no value today")}},
 		"not today":      {panicky{}},
 		"at each call":   {encrypted{"ann@example.com"}, valid(encrypted{"ann@example.com"})},
-		"select its id": {document{map[string]int{"id": 42, "stock": 7}}, column{value: `{"id":42}`}},
+		"select its id":  {document{map[string]int{"id": 42, "stock": 7}}, column{value: `{"id":42}`}},
 		"wraps itself":   {selfValuer{}, loop},
 	} {
 		for _, value := range values {
