@@ -55,6 +55,7 @@ func TestOnRealDatabases(t *testing.T) {
 		"PruningStillRefusesTheOvertaken":      pruningStillRefusesTheOvertaken,
 		"TheResetThatTheErrorNamesWorks":       theResetThatTheErrorNamesWorks,
 		"AMissingTableIsNamed":                 aMissingTableIsNamed,
+		"APausedLeaderCommitsNothing":          aPausedLeaderCommitsNothing,
 	}
 	t.Run("PostgreSQL", func(t *testing.T) {
 		t.Parallel()
