@@ -25,7 +25,8 @@ import (
 const stock distlock.Scope = "stock"
 
 func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m)
+	// GORM has no way to stop its cache of prepared statements.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1"))
 }
 
 // source says how to open a database.
