@@ -150,6 +150,9 @@ func (b *bench) runJob(name string, w workload, duration time.Duration, do func(
 		return audited(j, do)
 	}
 	t, err = do(j)
+	if err == nil && w.Once {
+		err = forgetRecords(j)
+	}
 	if err != nil || !w.Stock {
 		return t, err
 	}

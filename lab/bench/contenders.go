@@ -56,7 +56,7 @@ type locker struct {
 }
 
 func (c contender) peer() bool {
-	return !slices.Contains([]string{subject, mutex, unguarded, bareLink, plainWrap, fencedBatch}, c.name)
+	return !slices.Contains([]string{subject, mutex, unguarded, bareLink, plainWrap, fencedBatch, withoutOnce}, c.name)
 }
 
 func allContenders() []contender {
@@ -80,6 +80,7 @@ func allContenders() []contender {
 		{plainDo, workload.isSale, openDo},
 		{oneStatement, workload.isSale, openOneStatement},
 		{forUpdate, workload.isSale, openForUpdate},
+		{withoutOnce, always, openWithoutOnce},
 		{"redsync", onRedis, redsyncWith()},
 		{"redsync-1ms", contended, redsyncWith(redsync.WithRetryDelay(ms))},
 		{"redsync-10ms", contended, redsyncWith(redsync.WithRetryDelay(10 * ms))},
@@ -113,6 +114,9 @@ func openLocker(url string) (locks *distlock.Locker, closeBackend func() error, 
 }
 
 func (w workload) options() []distlock.Option {
+	if w.Once {
+		return []distlock.Option{distlock.Once(onceWindow)}
+	}
 	if w.Fair {
 		return []distlock.Option{distlock.Fair()}
 	}

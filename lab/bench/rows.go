@@ -34,6 +34,7 @@ type workload struct {
 	Stock     bool // the body is a Redis GET and then a SET; it needs Keys
 	Fair      bool
 	WrapBatch bool // distlock is called through WrapBatch, and not Do
+	Once      bool
 	Via       transport
 }
 
@@ -112,6 +113,7 @@ func allRows() []row {
 	}
 	rows = append(rows, wrapperRows(fresh)...)
 	rows = append(rows, saleRows()...)
+	rows = append(rows, onceRow(fresh))
 	for _, callers := range []int{1, 4, 16, 64, 256} {
 		rows = append(rows, row{
 			id: fmt.Sprint("sweep-", hot.Processes*callers), workload: hot.by(hot.Processes, callers), sweep: true,
@@ -150,6 +152,9 @@ func (w workload) String() string {
 	}
 	if w.WrapBatch {
 		s += ", WrapBatch"
+	}
+	if w.Once {
+		s += ", Once"
 	}
 	if w.Via != "" {
 		s += ", through " + string(w.Via)

@@ -22,6 +22,7 @@ type call struct {
 	records []record
 	ran     bool
 	sawLoss bool
+	verdict outcome // set by plan.enter for an error that not every release has
 }
 
 func (w *worker) call(ctx context.Context, p plan, outer *record) {
@@ -57,6 +58,8 @@ func (c *call) judge(didPanic bool, err error) outcome {
 		return panicked
 	case c.ran && c.panics:
 		return unfinished
+	case c.verdict != unfinished:
+		return c.verdict
 	case c.ran && errors.Is(err, distlock.ErrLost) && c.style == leased:
 		return leaseOver
 	case c.ran && errors.Is(err, distlock.ErrLost):

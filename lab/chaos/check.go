@@ -16,6 +16,7 @@ const (
 	noLostUpdate  property = "lost update"
 	truthfulness  property = "broken promise to a caller"
 	honestBatches property = "bad batch"
+	onlyOnce      property = "Once was not kept"
 	needlessLoss  property = "lock lost with no fault"
 	needlessPause property = "grants paused needlessly"
 	progress      property = "no progress"
@@ -40,7 +41,7 @@ func check(h *history) (found []violation) {
 	for _, holders := range h.holders(true) {
 		found = append(found, checkExclusion(holders)...)
 	}
-	found = append(found, checkBatches(h)...)
+	found = slices.Concat(found, checkBatches(h), checkOnce(h))
 	for _, r := range h.records {
 		if r.breach != 0 {
 			found = append(found, violation{truthfulness, r.breach.String(), []record{r}})

@@ -23,6 +23,8 @@
 //   - Do's error tells the truth about whether the function ran and was covered.
 //   - A caller of WrapBatch who was refused was in no batch. Any other was in exactly
 //     one, of no more than MaxBatch, and got its outcome and a result of its own.
+//   - No call with Once runs within the window of a recorded success, unless the store
+//     has lost its data. ErrDuplicate always has a success behind it, never a failure.
 //   - No call that began after a fault had settled loses its lock before the next.
 //   - A harmless fault costs no lock, and no busy lock stands idle for half of it.
 //     Those are eviction under volatile-lru, and a replica that joins or resyncs.

@@ -65,11 +65,13 @@ const (
 	busy
 	unavailable
 	canceled
+	duplicate
+	unrecorded // it succeeded under Once, and was told ErrNotRecorded
 	outcomes
 )
 
 func (o outcome) String() string {
-	return [...]string{"unfinished", "released", "lost", "lease-over", "panicked", "busy", "unavailable", "canceled"}[o]
+	return [...]string{"unfinished", "released", "lost", "lease-over", "panicked", "busy", "unavailable", "canceled", "duplicate", "unrecorded"}[o]
 }
 
 // breach is a broken promise that a worker can see by itself.

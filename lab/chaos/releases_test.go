@@ -67,7 +67,12 @@ func (t *trial) tookTurns(s *seat) error {
 			return fmt.Errorf("worker %d held no lock as %v", s.ID, style)
 		}
 	}
-	byLock := t.soFar().holders(false)
+	history := t.soFar()
+	areRivals := func(a, b int32) bool { return a == s.ID && isRival(b) || b == s.ID && isRival(a) }
+	if !recordOutlastedARival(history, areRivals) {
+		return fmt.Errorf("no record of Once has yet outlasted a call by the other release, with worker %d", s.ID)
+	}
+	byLock := history.holders(false)
 	for lock, holders := range byLock[:briefLocks] {
 		var taken, given int
 		for i := 1; i < len(holders); i++ {
@@ -84,6 +89,26 @@ func (t *trial) tookTurns(s *seat) error {
 		}
 	}
 	return nil
+}
+
+// recordOutlastedARival reports whether, within one window, a call succeeded, the other
+// release took and freed its lock, and a further call was then a duplicate.
+func recordOutlastedARival(h *history, areRivals func(a, b int32) bool) bool {
+	holders := h.holders(false)[onceLock]
+	for i, success := range holders {
+		if success.style != once || success.outcome != released {
+			continue
+		}
+		end := success.good.add(onceWindow)
+		for _, rival := range holders[i+1:] {
+			if rival.entered < end && rival.outcome == released && slices.ContainsFunc(h.records, func(r record) bool {
+				return r.outcome == duplicate && rival.ended < r.asked && r.ended < end && areRivals(rival.worker, r.worker)
+			}) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // buildWorker compiles today's worker in a release's tree, so that both keep the

@@ -27,7 +27,8 @@ const (
 	leasedLock = briefLocks
 	cronLock   = leasedLock + 1
 	relayLock  = cronLock + 1
-	firstLong  = relayLock + 1 // held across faults
+	onceLock   = relayLock + 1
+	firstLong  = onceLock + 1 // held across faults
 	lockCount  = firstLong + longLocks
 )
 
@@ -48,6 +49,7 @@ const (
 	holdAtLeast
 	reentrant
 	batched // this style and later ones are for newerCallers
+	once
 	styles
 )
 
@@ -58,7 +60,7 @@ const (
 )
 
 func (s style) String() string {
-	return [...]string{"exclusive", "Fair", "Shared", "MaxHolders", "set", "Lease", "HoldAtLeast", "re-entry", "WrapBatch"}[s]
+	return [...]string{"exclusive", "Fair", "Shared", "MaxHolders", "set", "Lease", "HoldAtLeast", "re-entry", "WrapBatch", "Once"}[s]
 }
 
 func (s style) limit() driver.Mode {
@@ -93,7 +95,7 @@ func allCallers(ttl time.Duration) []caller {
 		slices.Repeat([]caller{{planHot, 4}}, 8),
 		slices.Repeat([]caller{{planCatalog, 1}, {planPool, 1}}, 2),
 		slices.Repeat([]caller{{planLong, 1}}, longLocks/2),
-		[]caller{{planProbe, 3}, {planRelay, 1}, {planFair, 1}, {planTransfer, 1}, {planTimed, 1}},
+		[]caller{{planProbe, 3}, {planRelay, 1}, {planFair, 1}, {planTransfer, 1}, {planTimed, 1}, {planBesideOnce, 1}},
 	)
 }
 
@@ -125,6 +127,9 @@ func pickLong(rng *rand.Rand) lockID { return firstLong + lockID(rng.IntN(longLo
 func planRelay(rng *rand.Rand) plan {
 	return briefPlan(rng, exclusive, 100*time.Millisecond, relayLock)
 }
+
+// planBesideOnce takes the lock of callers with Once, and must leave their record alone.
+func planBesideOnce(rng *rand.Rand) plan { return briefPlan(rng, exclusive, 0, onceLock) }
 
 func planFair(rng *rand.Rand) plan { return briefPlan(rng, fair, 0, hotLock) }
 
