@@ -22,6 +22,9 @@ const (
 	// reportTimeout leaves time to ask again within settlingTime, since a server that
 	// is starting may accept a connection and forget it.
 	reportTimeout = 700 * time.Millisecond
+	// lateHeartbeatPatience is how long a leader has to catch up while our connection
+	// stands. With a lookoutPeriod and a reportTimeout it must fit into settlingTime.
+	lateHeartbeatPatience = 600 * time.Millisecond
 )
 
 var (
@@ -61,23 +64,32 @@ func (s *Session) isUnanswered() bool {
 	return s.negotiated > 0 && s.owner.InUse() && (s.state != Up || late)
 }
 
-// checkData ends the session if any host is in charge of older data than it has seen.
+// checkData ends the session if any host is in charge of older data than it has seen,
+// unless a heartbeat gets through meanwhile: its write shows that the data is still
+// in charge, and that host only slow or deposed.
 func (s *Session) checkData(ctx context.Context) {
-	seen := s.zxid.Load()
+	s.mu.Lock()
+	seen, heard, patience := s.zxid.Load(), s.heard, lookoutPeriod
+	if s.state == Up {
+		patience = lateHeartbeatPatience
+	}
+	s.mu.Unlock()
 	Pipeline(len(s.config.Hosts), func(i int) {
-		if s.isBehind(ctx, s.config.Hosts[i], seen) {
+		if s.isBehind(ctx, s.config.Hosts[i], seen, patience) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.End(ErrForgotten)
+			if s.heard.Equal(heard) {
+				s.End(ErrForgotten)
+			}
 		}
 	})
 }
 
-func (s *Session) isBehind(ctx context.Context, address string, seen int64) bool {
+func (s *Session) isBehind(ctx context.Context, address string, seen int64, patience time.Duration) bool {
 	r, err := askReport(ctx, address, s.config.TLS(), reportTimeout)
 	if err == nil && r.mode == modeLeader && r.zxid < seen {
-		// A follower can apply a change a moment before its leader does.
-		time.Sleep(lookoutPeriod)
+		// A follower can apply a change before its leader does.
+		time.Sleep(patience)
 		r, err = askReport(ctx, address, s.config.TLS(), reportTimeout)
 	}
 	return err == nil && r.isInCharge() && r.zxid < seen
