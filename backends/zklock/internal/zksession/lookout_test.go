@@ -56,3 +56,14 @@ func TestLeaderThatIsBehindEndsOnlyASessionWithNoHeartbeat(t *testing.T) {
 		})
 	}
 }
+
+func TestExpiryAfterASuspensionIsNoLossOfData(t *testing.T) {
+	for suspension, want := range map[time.Duration]error{0: ErrForgotten, 2 * time.Hour: errExpired} {
+		s := unconnected()
+		s.heardWall = s.heardWall.Add(-suspension)
+		s.expired()
+		if !errors.Is(s.Err(), want) {
+			t.Errorf("after %v it ended with %v", suspension, s.Err())
+		}
+	}
+}

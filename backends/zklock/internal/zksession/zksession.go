@@ -94,6 +94,7 @@ type Session struct {
 
 	negotiated time.Duration // zero until the first greeting
 	heard      time.Time     // when a heartbeat was last answered
+	heardWall  time.Time     // the same by the wall clock, which also counts a suspension
 	silence    *time.Timer   // ends the session a timeout after that
 	contacts   contacts
 	lease      driver.Lease
@@ -214,7 +215,7 @@ func (s *Session) expired() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.socket = nil
-	if time.Since(s.heard) < s.negotiated/2 { // too soon for a server that remembers us
+	if max(time.Since(s.heard), time.Since(s.heardWall)) < s.negotiated/2 { // too soon for a server that remembers us
 		s.End(ErrForgotten)
 	} else {
 		s.End(errExpired)
@@ -234,6 +235,7 @@ func (s *Session) failedRounds() int { return s.failures / len(s.config.Hosts) }
 
 func (s *Session) markHeard() {
 	s.heard = time.Now()
+	s.heardWall = s.heard.Round(0)
 	if s.state != Ended {
 		s.silence.Reset(s.silenceLimit())
 	}
