@@ -76,7 +76,14 @@ func (s *session) checkServer(ctx context.Context) error {
 	if _, err := blocking.Within(ctx, func() (struct{}, error) { return struct{}{}, s.checkRights() }); err != nil {
 		return err
 	}
-	return s.server.AwaitSettled(ctx)
+	if err := s.server.AwaitSettled(ctx); err != nil {
+		return err
+	}
+	if err := s.server.CheckLookout(ctx); err != nil {
+		s.config.logger.Warn("distlock: ZooKeeper does not answer srvr, so holders will hear too late if it loses its data: "+
+			"let srvr through any proxy and 4lw.commands.whitelist, and leave room under maxClientCnxns", "error", err)
+	}
+	return nil
 }
 
 // Traits implements [driver.Describer]. The Lease is the session timeout that the

@@ -22,6 +22,8 @@ const (
 	// reportTimeout leaves time to ask again within settlingTime, since a server that
 	// is starting may accept a connection and forget it.
 	reportTimeout = 700 * time.Millisecond
+	// firstReportTimeout is long, so that a busy server is not taken for one that never reports.
+	firstReportTimeout = 3 * time.Second
 	// lateHeartbeatPatience is how long a leader has to catch up while our connection
 	// stands. With a lookoutPeriod and a reportTimeout it must fit into settlingTime.
 	lateHeartbeatPatience = 600 * time.Millisecond
@@ -56,6 +58,22 @@ func (s *Session) lookoutLoop(ctx context.Context) {
 			checkedAt, floor = time.Now(), s.zxid.Load()
 		}
 	}
+}
+
+// CheckLookout blocks to return an error if the session's own server, which is known
+// to be there, gives no report. It returns nil if it cannot tell.
+func (s *Session) CheckLookout(ctx context.Context) error {
+	s.mu.Lock()
+	k := s.socket
+	s.mu.Unlock()
+	if k == nil {
+		return nil
+	}
+	_, err := askReport(ctx, k.address, s.config.TLS(), firstReportTimeout)
+	if Ignore(err, errNotServing) == nil || ctx.Err() != nil || k.ctx.Err() != nil {
+		return nil
+	}
+	return &hostError{k.address, err}
 }
 
 // isUnanswered reports whether a session that is in use has lost touch with its server.
