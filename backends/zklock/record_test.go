@@ -101,6 +101,23 @@ func TestTicketThatDidNotRunLeavesNoRecord(t *testing.T) {
 	hold(t, b, "part of a set", 1)
 }
 
+// Its Release looks the same as that of a ticket whose function never began.
+func TestJobThatCloseInterruptsStaysKept(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	a, b := s.open(), s.open()
+	job := func(ctx context.Context) error {
+		a.startClosing()
+		<-ctx.Done()
+		return nil
+	}
+	if err := distlock.New(a).Do(t.Context(), distlock.Name("job"), job, distlock.HoldAtLeast(time.Hour)); !errors.Is(err, distlock.ErrLost) {
+		t.Fatalf("got %v", err)
+	}
+	must(t, a.Close())
+	wait(t, b, "job", 1).stillWaits()
+}
+
 func TestRecordCountsAsOneHolderOfItsMode(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
