@@ -31,8 +31,8 @@ const (
 type ticket struct {
 	engine *Engine
 	caller *driver.Ticket
-	place  list.Node[ticket] // among its lock's waiters
-	op     Op                // the latest, kept here so that it costs no allocation
+	place  *list.Node[ticket] // among its lock's waiters; nil unless it waits
+	op     Op                 // the latest, kept here so that it costs no allocation
 
 	storedUntil moment // the store has certainly dropped it by then; zero if it never had it
 	doubtUntil  moment // a claim that got no reply may be applied until then

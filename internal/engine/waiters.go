@@ -31,23 +31,26 @@ func (e *Engine) placeWaiter(t *ticket, outcome Outcome) (oldest *ticket) {
 		waiters = new(list.List[ticket])
 		e.waiters[t.op.Lock] = waiters
 		e.noteAwaited(t.op.Lock, true)
-	case t.place.Linked() && outcome == Queued:
-		waiters.Remove(&t.place)
+	case t.place != nil && outcome == Queued:
+		waiters.Remove(t.place)
+		t.place = nil
 		oldest = waiters.Front()
 	}
-	if !t.place.Linked() {
-		waiters.Push(&t.place, t)
+	if t.place == nil {
+		t.place = new(list.Node[ticket])
+		waiters.Push(t.place, t)
 	}
 	return oldest
 }
 
 // removeWaiter returns the oldest of those that t leaves waiting, if it waited.
 func (e *Engine) removeWaiter(t *ticket) (oldest *ticket) {
-	if !t.place.Linked() {
+	if t.place == nil {
 		return nil
 	}
 	waiters := e.waiters[t.op.Lock]
-	waiters.Remove(&t.place)
+	waiters.Remove(t.place)
+	t.place = nil
 	if waiters.Len() == 0 {
 		delete(e.waiters, t.op.Lock)
 		e.noteAwaited(t.op.Lock, false)

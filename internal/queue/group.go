@@ -122,7 +122,8 @@ func (g *group) refuse(h *Hold, why error) {
 	if errors.Is(why, ErrHeld) && g.pending.Len() > g.ticketsWanted() {
 		// The server is answering, so h can stay until its ticket is gone. Its
 		// caller's next attempt then cannot find its own old ticket in the way.
-		g.pending.Back().releaseFor(h)
+		h.ticket = g.pending.Back()
+		h.ticket.releaseFor(h)
 		return
 	}
 	h.become(idle)

@@ -51,7 +51,7 @@ type Hold struct {
 	owner   Owner
 	sleeper *sleeper // set only while the caller blocks
 	err     error    // why it was refused
-	token   int64
+	nth     int32    // how far its token is past its ticket's first
 	state   holdState
 }
 
@@ -124,7 +124,12 @@ func (h *Hold) Await(ctx context.Context, deadline Moment, overtime time.Duratio
 }
 
 // Token returns the fencing token of a Hold that has entered.
-func (h *Hold) Token() int64 { return h.token }
+func (h *Hold) Token() int64 {
+	if h.ticket == nil || h.ticket.firstToken == 0 {
+		return 0
+	}
+	return h.ticket.firstToken + int64(h.nth)
+}
 
 // Check tells the Owner now if the lease has lapsed. After a pause of the process,
 // the alarm for that may not have rung yet.

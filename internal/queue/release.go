@@ -18,9 +18,9 @@ func (t *ticket) release() {
 	t.sendRelease()
 }
 
-// releaseFor releases t, and has h await the answer.
+// releaseFor releases t, which is h's ticket, and has h await the answer.
 func (t *ticket) releaseFor(h *Hold) {
-	h.state, h.ticket, t.leaver = leaving, t, h
+	h.state, t.leaver = leaving, h
 	t.release()
 }
 

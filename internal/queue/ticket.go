@@ -211,33 +211,29 @@ func (t *ticket) admit(now Moment) {
 		return
 	}
 	for h := range g.waiters.All() {
-		token := t.firstToken
 		if !g.mode.isShared() {
 			if t.holders.Len() > 0 || t.admitted > t.spareTokens {
 				return
 			}
-			token = t.nextToken(now)
+			t.awaitNextToken(now)
+			h.nth = t.admitted
 		}
 		t.admitted++
 		g.removeWaiter(h)
 		t.holders.Push(&h.node, h)
-		h.ticket, h.token = t, token
+		h.ticket = t
 		h.become(holding)
 	}
 }
 
-// nextToken returns the token for the next Hold to enter. A store may take tokens
+// awaitNextToken returns when the next Hold may have its token. A store may take tokens
 // from its clock, so ours must not run ahead of that, or the next grant's would be
 // lower. Only an empty critical section ever spins here, for about a microsecond.
-func (t *ticket) nextToken(now Moment) int64 {
+func (t *ticket) awaitNextToken(now Moment) {
 	due := t.grantedAt + time.Duration(t.admitted)*t.tokenPace
 	for now < due {
 		now = t.group.shard.now()
 	}
-	if t.firstToken == 0 {
-		return 0
-	}
-	return t.firstToken + int64(t.admitted)
 }
 
 // leave takes h off t, which then passes to the next waiter or is released.
