@@ -56,10 +56,10 @@ interop: servers
 
 # The suites mostly wait, so four run at a time. Each is a target too, as in: make compat-redis-6.2.6
 compat: servers fetch
-	@$(MAKE) --no-print-directory --jobs=4 --keep-going $(COMPAT)
+	@$(MAKE) --no-print-directory --jobs=3 --keep-going $(COMPAT)
 
 $(ON_REDIS): compat-%: servers $(SERVERS)/%/fetched
-	DISTLOCK_REDIS_SERVER='$(CURDIR)/$(SERVERS)/$*/bin/redis-server' go test -parallel 4 $(ARGS) ./backends/redislock $(STORE_USERS)
+	DISTLOCK_REDIS_SERVER='$(CURDIR)/$(SERVERS)/$*/bin/redis-server' go test $(ARGS) ./backends/redislock $(STORE_USERS)
 
 $(ON_ZOOKEEPER): compat-%: servers $(SERVERS)/%/fetched
 	DISTLOCK_ZK_CLASSPATH='$(CURDIR)/$(SERVERS)/$*/*' go test $(ARGS) ./backends/zklock/... $(STORE_USERS)

@@ -21,34 +21,38 @@ import (
 func TestConformance(t *testing.T) {
 	// A busy machine must not pass for a dead master.
 	steady := testserver.FailureTimeout(30 * time.Second)
+	// Each suite opens dozens of Backends at once, and more than two would starve each other.
+	places := make(chan struct{}, 2)
+	run := func(name string, suite func(*testing.T)) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			places <- struct{}{}
+			defer func() { <-places }()
+			suite(t)
+		})
+	}
 
-	t.Run("Alone", func(t *testing.T) {
-		t.Parallel()
+	run("Alone", func(t *testing.T) {
 		server := testserver.NewRedis(t)
 		conform(t, server.URL(), server)
 	})
-	t.Run("Evicting", func(t *testing.T) {
-		t.Parallel()
+	run("Evicting", func(t *testing.T) {
 		server := testserver.NewRedis(t, testserver.Config("maxmemory 64mb", "maxmemory-policy volatile-lru"))
 		conform(t, server.URL(), server)
 	})
-	t.Run("Replicated", func(t *testing.T) {
-		t.Parallel()
+	run("Replicated", func(t *testing.T) {
 		group := testserver.NewReplicated(t, 1)
 		conform(t, group.URL(), group.Nodes()...)
 	})
-	t.Run("Sentinel", func(t *testing.T) {
-		t.Parallel()
+	run("Sentinel", func(t *testing.T) {
 		group := testserver.NewSentinel(t, 1, steady)
 		conform(t, group.URL(), group.Nodes...)
 	})
-	t.Run("Cluster", func(t *testing.T) {
-		t.Parallel()
+	run("Cluster", func(t *testing.T) {
 		cluster := testserver.NewCluster(t, 0, steady)
 		conform(t, cluster.URL(), cluster.Nodes...)
 	})
-	t.Run("Redisson", func(t *testing.T) {
-		t.Parallel()
+	run("Redisson", func(t *testing.T) {
 		conformAsRedisson(t, testserver.NewRedis(t, testserver.Config("databases 256")))
 	})
 }

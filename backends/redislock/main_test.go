@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -24,6 +25,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait, for leases and for new servers. The command line overrides this.
+	_ = flag.Set("test.parallel", "8")
 	redis.SetLogger(&logging.VoidLogger{})
 	goleak.VerifyTestMain(m)
 }

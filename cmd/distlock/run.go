@@ -41,7 +41,8 @@ another has succeeded says so, and exits 0.`,
 		Example: `  # One migration at a time, however long the wait.
   distlock run --wait forever migrate -- ./migrate up
 
-  # On every machine, each night: one runs it, and another only if that fails.
+  # Each night on every machine (in a crontab, write % as \%). One runs it,
+  # and another only if that fails.
   distlock run --once 2d --wait 1h report $(date -u +%F) -- ./report
 
   # The same lock as Scope("stock").Key(42) in a service.
