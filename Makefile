@@ -22,9 +22,10 @@ COMPAT := $(ON_REDIS) $(ON_ZOOKEEPER) compat-releases compat-oldest compat-newes
 export DISTLOCK_REQUIRE_SERVERS := 1
 
 # ARGS goes to go test, as in: make test ARGS='-run Conformance -v'
+# The suites mostly wait, so three run at a time, and the longest starts first.
 test: servers
 	@scripts/require.sh cc
-	go test -race $(ARGS) $(PACKAGES)
+	go test -race -p 3 $(ARGS) ./lab/chaos $(PACKAGES)
 
 lint: $(GOLANGCI_LINT)
 	go build $(PACKAGES)
@@ -54,7 +55,7 @@ interop: servers
 	@scripts/require.sh cc jdk maven
 	go test -race -tags interop $(ARGS) ./lab/interop/...
 
-# The suites mostly wait, so four run at a time. Each is a target too, as in: make compat-redis-6.2.6
+# The suites mostly wait, so three run at a time. Each is a target too, as in: make compat-redis-6.2.6
 compat: servers fetch
 	@$(MAKE) --no-print-directory --jobs=3 --keep-going $(COMPAT)
 

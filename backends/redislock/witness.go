@@ -201,10 +201,10 @@ func (e evidence) forgetting(w witness) cause {
 		return ""
 	case last.sample.runID != s.runID && !last.isInheritedBy(s):
 		return causeReplaced
+	case last.sample.runID == s.runID && mayHaveEvictedLocks(last.witness, last.sample.evicted, last.sample.time, s):
+		return causeEvicted // perhaps the witness too
 	case last.witness.Created != w.Created:
 		return causeFlushed
-	case last.sample.runID == s.runID && mayHaveEvictedLocks(last.witness, last.sample.evicted, last.sample.time, s):
-		return causeEvicted
 	}
 	return ""
 }

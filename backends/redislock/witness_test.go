@@ -81,6 +81,14 @@ func TestWitnessPutsGrantsOffOnlyAsLongAsNeeded(t *testing.T) {
 	}
 }
 
+func TestEvictedWitnessIsNotTakenForAFlush(t *testing.T) {
+	last := &memory{sample: sample{time: 1e6, eviction: evictsAnything}, witness: witness{Created: 1}}
+	e := evidence{sample: sample{time: 2e6, eviction: evictsAnything, evicted: 1}, last: last, lease: time.Minute}
+	if w := e.judge(); w.Cause != causeEvicted {
+		t.Errorf("the cause is %q", w.Cause)
+	}
+}
+
 func TestWitnessIsStoredAsDocumented(t *testing.T) {
 	const text = `{"created":1,"run_id":"r","evicted":2,"stamped":3,"grants_from":4,"cause":"flushed","spared_from":5,"acks":1,"replicas":["h:1"]}`
 	if w, err := parseWitness(text); err != nil || w.String() != text {

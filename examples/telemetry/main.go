@@ -1,7 +1,8 @@
-// Telemetry serves a guarded route, and its locks' metrics for Prometheus.
+// Telemetry serves a guarded route and a batched one, and their locks' metrics for Prometheus.
 //
 //	go run ./examples/telemetry
 //	curl -X POST localhost:8080/buy/42
+//	curl -X POST localhost:8080/vote/42
 //	curl localhost:8080/metrics
 package main
 
@@ -13,6 +14,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -56,8 +58,22 @@ func routes(backend distlock.Backend) (http.Handler, error) {
 	perProduct := httplock.Guard(locks, keyfunc.Of("stock", keyfunc.Path("id")), distlock.Wait(time.Second))
 	mux := http.NewServeMux()
 	mux.Handle("POST /buy/{id}", perProduct(http.HandlerFunc(buy)))
+	vote := distlock.WrapBatch(locks, func(_ context.Context, id string) distlock.Key { return distlock.Scope("votes").Key(id) }, countVotes)
+	mux.HandleFunc("POST /vote/{id}", func(w http.ResponseWriter, r *http.Request) {
+		answer, err := vote(r.Context(), r.PathValue("id"))
+		if err != nil {
+			httplock.WriteError(w, r, err)
+			return
+		}
+		fmt.Fprintln(w, answer)
+	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	return mux, nil
+}
+
+func countVotes(_ context.Context, votes []string) ([]distlock.Result[string], error) {
+	time.Sleep(100 * time.Millisecond) // once for the whole batch
+	return slices.Repeat([]distlock.Result[string]{{Value: "counted"}}, len(votes)), nil
 }
 
 func buy(w http.ResponseWriter, _ *http.Request) {

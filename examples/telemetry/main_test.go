@@ -25,6 +25,7 @@ func TestAScrapeHasEveryNameThatTheDocsAndAlertsUse(t *testing.T) {
 		t.Fatal(err)
 	}
 	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/buy/42", nil))
+	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/vote/42", nil))
 	w := httptest.NewRecorder()
 	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	scrape, docs := w.Body.String(), read(t, "../../docs/telemetry.md")
