@@ -235,10 +235,13 @@ func TestHeldLocksFollowAChangeOfPolicy(t *testing.T) {
 		})
 		if policy == "volatile-lru" {
 			must(t, p.Do(t.Context(), distlock.Each("kept", 1, 2, 3, 4, 5, 6, 7, 8), func(context.Context) error { return nil }, distlock.HoldAtLeast(4*time.Second)))
+			for i := range 8 {
+				must(t, p.enter(distlock.Name(fmt.Sprint(i)), distlock.Once(6*time.Second)))
+			}
 		}
 	}
 	must(t, lock.Release())
-	eventually.True(t, "the locks that were kept with no expiry have gone", isEmpty(master))
+	eventually.True(t, "the locks and records that had no expiry have gone", isEmpty(master))
 }
 
 func TestNothingIsGrantedWhileLocksCanBeEvicted(t *testing.T) {

@@ -36,6 +36,8 @@ local function onRecord(verb, key, ms, clock, mode)
   elseif left <= 0 then -- it is being swept
     call('DEL', key)
     return DONE
+  elseif not noExpiry then -- it is being swept after a change of policy
+    call('PEXPIRE', key, left)
   end
   if noExpiry then call('PERSIST', key) end
   return verb == REMEMBER and DONE or NONE

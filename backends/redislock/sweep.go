@@ -15,7 +15,8 @@ import (
 
 // sweep removes the locks that have ended without a release, while they are stored
 // with no expiry: those of dead processes, and those that HoldAtLeast kept. It does
-// the same for Once's records. The Backends of a master share one SCAN, and one of them takes a step each second.
+// the same for Once's records. The Backends of a master share one SCAN, and one of
+// them takes a step each second.
 func (m *master) sweep() {
 	// The first step comes at once, since a command may not live for a second.
 	_, _ = m.watcher.first()
@@ -28,6 +29,7 @@ func (m *master) sweep() {
 		work := m.sweepSome
 		if !v.noExpiry {
 			work = m.sweepAll
+			sleep(m.life, settleTime) // until the other Backends have seen the change too
 		}
 		if err := classify(m.withConn(func(c *conn) error { return work(m.life, c, v.witnessKey) })); isRefusal(err) {
 			m.backend.warnOnce("Redis does not allow SCAN, so the lock of a dead process stays in memory until it is next used", "cause", err)
