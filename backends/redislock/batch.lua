@@ -12,6 +12,8 @@
 --          milliseconds unless it is a plain release, and the window of the record
 --          that it writes
 --
+-- A last verb may compare the last key with the last argument.
+--
 -- Returns an outcome for each operation, then the server time if it was needed,
 -- and then a line for each operation that failed.
 --
@@ -37,7 +39,10 @@ local nextVerb, nextArgument, nextKey, i = 18, 2, 1, 0
 while nextVerb <= #header do
   i = i + 1
   local verb, followers, ms = sub(header, nextVerb, nextVerb), nil, nil
-  if verb == '+' then
+  if verb == COMPARE then
+    outcomes[i] = redis.pcall('GET', KEYS[nextKey]) == ARGV[nextArgument] and DONE or NONE
+    break
+  elseif verb == '+' then
     followers = ARGV[nextArgument]
     nextVerb, nextArgument = nextVerb + 1, nextArgument + 1
     verb = sub(header, nextVerb, nextVerb)

@@ -10,15 +10,18 @@ import (
 	"github.com/distlock/distlock/internal/engine"
 )
 
-// exchange is one request for a batch, and its replies. After the script come the
-// commands that show whether its grants count: a read of the witness, and WAIT.
+// exchange is one request for a batch, and its replies. Its grants count only
+// if the witness is in order after them, and the replicas acknowledge them.
 type exchange struct {
 	master *master
 	conn   *conn
 	view   *view
 	sent   time.Time
 
-	calls     []*redis.Cmd // one for the batch, or on a sharded server one for each operation
+	calls []*redis.Cmd // one for the batch, or on a sharded server one for each operation
+	// compares says that the script reads the witness, which is cheaper than a second
+	// command. On a sharded server it cannot, since the witness has another slot.
+	compares  bool
 	roundTrip time.Duration
 	forgot    error // why the server may have granted what another holds
 	unacked   error // why replicas may not have what was written
@@ -30,8 +33,9 @@ func (x *exchange) run(ops []op) error {
 	if len(ops) == 0 {
 		return nil
 	}
-	calls := 1
-	if x.master.sharded.Load() {
+	calls, sharded := 1, x.master.sharded.Load()
+	x.compares = !sharded && x.view.guarded && slices.ContainsFunc(ops, func(o op) bool { return o.isClaim() })
+	if sharded {
 		// Keys of one call must share a slot, and while that slot migrates a call
 		// with several of them is refused outright.
 		calls = len(ops)
@@ -41,7 +45,7 @@ func (x *exchange) run(ops []op) error {
 	if err == nil && slices.ContainsFunc(x.calls, lacksScript) {
 		err = x.request(ops, true)
 	}
-	if err == nil && calls < len(ops) && isCrossSlot(x.calls[0].Err()) {
+	if err == nil && !sharded && isCrossSlot(x.calls[0].Err()) {
 		x.master.sharded.Store(true) // one address, with shards behind it
 		return x.run(ops)
 	}
@@ -89,8 +93,10 @@ func (x *exchange) request(ops []op, withSource bool) error {
 		wait    *redis.IntCmd
 	)
 	if claims && v.guarded {
-		witness = redis.NewStringCmd(ctx, "get", &v.witnessKey)
-		cmds = append(cmds, witness)
+		if !x.compares {
+			witness = redis.NewStringCmd(ctx, "get", &v.witnessKey)
+			cmds = append(cmds, witness)
+		}
 		if v.witness.isExposed(v.sample.eviction, v.sample.time) && v.sample.countsEvictions {
 			stats = redis.NewInfoCmd(ctx, "info", "stats")
 			cmds = append(cmds, stats)
@@ -104,9 +110,13 @@ func (x *exchange) request(ops []op, withSource bool) error {
 		return err
 	}
 
-	if witness != nil {
-		x.forgot = v.judgeWitness(x.sent, witness, stats)
+	if x.compares && x.calls[0].Err() == nil && !witnessMatched(x.calls[0], len(ops)) {
+		witness = redis.NewStringCmd(ctx, "get", &v.witnessKey) // the change may be harmless
+		if err := x.conn.send(ctx, witness); err != nil {
+			return err
+		}
 	}
+	x.forgot = v.judgeWitness(x.sent, witness, stats)
 	x.unacked = v.judgeAcks(wait)
 	if x.forgot != nil || wait != nil && x.unacked != nil {
 		m.watcher.nudge()
@@ -116,6 +126,9 @@ func (x *exchange) request(ops []op, withSource bool) error {
 
 func (x *exchange) callFor(ops []op) call {
 	c := call{ops: ops, deadline: int64(x.view.timeAt(x.sent.Add(x.master.timeout)))}
+	if x.compares {
+		c.witness = x.view
+	}
 	if x.declaresSpareKey(&ops[0]) {
 		c.spareKey = ops[0].key + "?"
 	}
@@ -141,7 +154,7 @@ func (x *exchange) declaresSpareKey(o *op) bool {
 func (x *exchange) deliver(ops []op) {
 	for i, call := range x.calls {
 		share := x.share(ops, i)
-		reply, err := readReply(call, len(share))
+		reply, err := readReply(call, x.outcomesFor(share))
 		if x.master.cluster != nil {
 			if resent := x.resend(share[0], reply, err); resent {
 				continue
@@ -161,6 +174,13 @@ func (x *exchange) deliver(ops []op) {
 			share[j].answer(r)
 		}
 	}
+}
+
+func (x *exchange) outcomesFor(ops []op) int {
+	if x.compares {
+		return len(ops) + 1
+	}
+	return len(ops)
 }
 
 // unconfirmed returns why what o did does not count, or nil.

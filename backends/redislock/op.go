@@ -23,6 +23,9 @@ const (
 	verbRemember    verb = 'm'
 	verbForget      verb = 'g'
 	verbSweepRecord verb = 'v' // remove it if it has expired
+
+	// verbCompare is Done if its key holds its ticket's text. It reads the witness.
+	verbCompare verb = '='
 )
 
 func verbFor(v engine.Verb) verb {

@@ -40,6 +40,12 @@ func readReply(call *redis.Cmd, ops int) (r reply, err error) {
 	return r, nil
 }
 
+// witnessMatched reads the outcome that comes after those of a call's operations.
+func witnessMatched(call *redis.Cmd, ops int) bool {
+	text, _ := call.Text()
+	return len(text) > ops && outcome(text[ops]) == outcomeDone
+}
+
 // next returns what became of the next operation.
 func (r *reply) next() (engine.Outcome, error) {
 	letter := outcome(r.outcomes[0])

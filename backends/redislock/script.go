@@ -51,7 +51,7 @@ func newScript(layoutLua string) *script {
 	for name, letter := range map[string]byte{
 		"FIRST": byte(verbFirst), "CLAIM": byte(verbClaim), "TRY": byte(verbTry), "HEARTBEAT": byte(verbHeartbeat),
 		"RENEW": byte(verbRenew), "RELEASE": byte(verbRelease), "KEEP": byte(verbKeep), "STRAY": byte(verbStray),
-		"BREAK": byte(verbBreak), "SWEEP": byte(verbSweep),
+		"BREAK": byte(verbBreak), "COMPARE": byte(verbCompare), "SWEEP": byte(verbSweep),
 		"LOOK": byte(verbLook), "REMEMBER": byte(verbRemember), "FORGET": byte(verbForget), "SWEEP_RECORD": byte(verbSweepRecord),
 
 		"GRANTED": byte(outcomeGranted), "QUEUED": byte(outcomeQueued), "WAITING": byte(outcomeWaiting),
@@ -78,12 +78,14 @@ type call struct {
 	mode     scriptMode
 	// spareKey is declared and never touched. See modeNoExpanding.
 	spareKey string
+	// witness, if set, is compared with the stored one, which adds an outcome.
+	witness *view
 }
 
 // args returns the command for c, as batch.lua reads it.
 func (s *script) args(c call, withSource bool) []any {
 	ops, keys := c.ops, len(c.ops)
-	if c.spareKey != "" {
+	if c.spareKey != "" || c.witness != nil {
 		keys++
 	}
 	records := 0
@@ -93,14 +95,14 @@ func (s *script) args(c call, withSource bool) []any {
 		}
 	}
 	keys += records
-	args := make([]any, 0, 4+keys+2*len(ops)+records)
+	args := make([]any, 0, 5+keys+2*len(ops)+records)
 	if withSource {
 		args = append(args, "eval", &s.source, keys)
 	} else {
 		args = append(args, "evalsha", &s.hash, keys)
 	}
 	const leastDeadline = 1e15 // has all its digits
-	header := strconv.AppendInt(make([]byte, 0, timeDigits+1+len(ops)+records), max(c.deadline, leastDeadline), 10)
+	header := strconv.AppendInt(make([]byte, 0, timeDigits+2+len(ops)+records), max(c.deadline, leastDeadline), 10)
 	header = append(header, byte(c.mode))
 	for i := range ops { // pointers, since a value would be copied to the heap
 		if ops[i].followers > 0 {
@@ -115,6 +117,8 @@ func (s *script) args(c call, withSource bool) []any {
 	}
 	if c.spareKey != "" {
 		args = append(args, c.spareKey)
+	} else if c.witness != nil {
+		args, header = append(args, &c.witness.witnessKey), append(header, byte(verbCompare))
 	}
 	args = append(args, header)
 	for i := range ops {
@@ -129,6 +133,9 @@ func (s *script) args(c call, withSource bool) []any {
 		if o.writesRecord() {
 			args = append(args, &o.window)
 		}
+	}
+	if c.witness != nil {
+		args = append(args, &c.witness.witnessText)
 	}
 	return args
 }

@@ -55,7 +55,8 @@ func (v *view) obstacle(now time.Time) error {
 func (v *view) isPaused() bool { return v.witness.GrantsFrom > v.sample.time }
 
 // judgeWitness returns why a claim that was sent at the given time does not count,
-// or nil. The witness, and stats if it was needed, were read after the claim had run.
+// or nil. The witness and stats were read after the claim had run, or are nil if there
+// was no need.
 func (v *view) judgeWitness(sent time.Time, stored *redis.StringCmd, stats *redis.InfoCmd) error {
 	if stats != nil {
 		fields, err := infoOf(stats)
@@ -63,7 +64,7 @@ func (v *view) judgeWitness(sent time.Time, stored *redis.StringCmd, stats *redi
 			return errChanged
 		}
 	}
-	if stored.Val() == v.witnessText {
+	if stored == nil || stored.Val() == v.witnessText {
 		return nil
 	}
 	w, err := parseWitness(stored.Val())
