@@ -19,7 +19,8 @@
 --
 -- There is no "#!lua" line: a script that has one cannot run at maxmemory.
 
-local sub, header = string.sub, ARGV[1]
+local KEYS, ARGV, pcall = KEYS, ARGV, pcall -- a global is looked up at each use
+local sub, byte, header = string.sub, string.byte, ARGV[1]
 local stamp, isLate
 
 -- The time stays text, since Lua prints a number of this size with an exponent.
@@ -32,26 +33,26 @@ local function clock()
   return stamp
 end
 
-local mode = sub(header, 17, 17)
+local mode = byte(header, 17)
 local apply = layout(clock, mode)
 local outcomes, failures = {}, ''
 local nextVerb, nextArgument, nextKey, i = 18, 2, 1, 0
 while nextVerb <= #header do
   i = i + 1
-  local verb, followers, ms = sub(header, nextVerb, nextVerb), nil, nil
+  local verb, followers, ms = byte(header, nextVerb), nil, nil
   if verb == COMPARE then
     outcomes[i] = redis.pcall('GET', KEYS[nextKey]) == ARGV[nextArgument] and DONE or NONE
     break
-  elseif verb == '+' then
+  elseif verb == HAS_FOLLOWERS then
     followers = ARGV[nextArgument]
     nextVerb, nextArgument = nextVerb + 1, nextArgument + 1
-    verb = sub(header, nextVerb, nextVerb)
+    verb = byte(header, nextVerb)
   end
   local record
-  if verb == '&' then
+  if verb == HAS_RECORD then
     record = KEYS[nextKey]
     nextVerb, nextKey = nextVerb + 1, nextKey + 1
-    verb = sub(header, nextVerb, nextVerb)
+    verb = byte(header, nextVerb)
   end
   local key, ticket = KEYS[nextKey], ARGV[nextArgument]
   nextVerb, nextArgument, nextKey = nextVerb + 1, nextArgument + 1, nextKey + 1
@@ -64,7 +65,7 @@ while nextVerb <= #header do
   -- The sender of a late claim has given up and cleaned up, so a ticket now would be
   -- an orphan. A late break might hit the next holder.
   local canBeLate = claims or verb == BREAK or verb == FORGET
-  if canBeLate then clock() end
+  if canBeLate and not stamp then clock() end
   if canBeLate and isLate then
     outcomes[i] = LATE
   else

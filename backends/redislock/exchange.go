@@ -34,7 +34,7 @@ func (x *exchange) run(ops []op) error {
 		return nil
 	}
 	calls, sharded := 1, x.master.sharded.Load()
-	x.compares = !sharded && x.view.guarded && slices.ContainsFunc(ops, func(o op) bool { return o.isClaim() })
+	x.compares = !sharded && x.view.guarded && anyOp(ops, (*op).isClaim)
 	if sharded {
 		// Keys of one call must share a slot, and while that slot migrates a call
 		// with several of them is refused outright.
@@ -82,17 +82,12 @@ func (x *exchange) request(ops []op, withSource bool) error {
 		cmds = append(cmds, x.calls[i])
 	}
 
-	var claims, needsAck bool
-	for i := range ops {
-		claims = claims || ops[i].isClaim()
-		needsAck = needsAck || ops[i].needsAck()
-	}
 	var (
 		witness *redis.StringCmd
 		stats   *redis.InfoCmd
 		wait    *redis.IntCmd
 	)
-	if claims && v.guarded {
+	if v.guarded && anyOp(ops, (*op).isClaim) {
 		if !x.compares {
 			witness = redis.NewStringCmd(ctx, "get", &v.witnessKey)
 			cmds = append(cmds, witness)
@@ -102,7 +97,7 @@ func (x *exchange) request(ops []op, withSource bool) error {
 			cmds = append(cmds, stats)
 		}
 	}
-	if needsAck && v.acks > 0 {
+	if v.acks > 0 && anyOp(ops, (*op).needsAck) {
 		wait = redis.NewIntCmd(ctx, "wait", v.acks, max(v.ackTimeout.Milliseconds(), 1))
 		cmds = append(cmds, wait)
 	}
@@ -162,8 +157,8 @@ func (x *exchange) deliver(ops []op) {
 		}
 		grant := x.master.backend.layout.grant(reply.serverTime)
 		grant.Lease.Start, grant.RoundTrip = x.sent, x.roundTrip
+		r := engine.Result{Grant: grant, Err: classify(err)}
 		for j := range share {
-			r := engine.Result{Grant: grant, Err: classify(err)}
 			if err == nil {
 				r.Outcome, r.Err = reply.next()
 				r.Unconfirmed = x.unconfirmed(&share[j])

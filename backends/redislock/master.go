@@ -3,7 +3,6 @@ package redislock
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -110,7 +109,7 @@ func (m *master) stopped() error {
 func (m *master) send(ops []op) {
 	ops = failIf(ops, (*op).isAbandoned, context.Canceled) // or an outage would pile them up
 	// A break that got no reply may have run, and a second could hit the next holder.
-	mayRetry := !slices.ContainsFunc(ops, func(o op) bool { return o.verb == verbBreak })
+	mayRetry := !anyOp(ops, func(o *op) bool { return o.verb == verbBreak })
 	for ; len(ops) > 0; mayRetry = false {
 		c, v, err := m.connect()
 		if err != nil {

@@ -143,6 +143,9 @@ func failAll(ops []op, err error) {
 
 // failIf fails the operations that match, and returns the others.
 func failIf(ops []op, match func(*op) bool, err error) []op {
+	if !anyOp(ops, match) { // as is usual
+		return ops
+	}
 	others := ops[:0]
 	for i := range ops {
 		if o := &ops[i]; match(o) {
@@ -152,4 +155,14 @@ func failIf(ops []op, match func(*op) bool, err error) []op {
 		}
 	}
 	return others
+}
+
+// anyOp is slices.ContainsFunc without a copy of each operation.
+func anyOp(ops []op, match func(*op) bool) bool {
+	for i := range ops {
+		if match(&ops[i]) {
+			return true
+		}
+	}
+	return false
 }

@@ -28,21 +28,6 @@
 
 local call, sub = redis.call, string.sub
 
-local function foreign()
-  error('WRONGTYPE the key holds something other than a lock', 0)
-end
-
-local function parse(ticket)
-  local owner, limit, lease = string.match(ticket, '^(%w+):%d+ (%d+) (%d+) ')
-  if not owner then foreign() end
-  return owner, tonumber(limit), lease
-end
-
-local function isExclusive(ticket)
-  local _, limit = parse(ticket)
-  return limit == 1
-end
-
 -- Returns the function that applies an operation to a set, or to a key that is to
 -- become one. Each command costs more than all the Lua around it, so the usual
 -- operations are served with few, and bounds are text that needs no formatting.
@@ -52,6 +37,21 @@ local function sets(stamp, noExpiry)
   local now = tonumber(sub(stamp, 1, -4))
   -- A place in line is the time, which moves faster than operations run.
   local place = tonumber(stamp)
+
+  local function foreign()
+    error('WRONGTYPE the key holds something other than a lock', 0)
+  end
+
+  local function parse(ticket)
+    local owner, limit, lease = string.match(ticket, '^(%w+):%d+ (%d+) (%d+) ')
+    if not owner then foreign() end
+    return owner, tonumber(limit), lease
+  end
+
+  local function isExclusive(ticket)
+    local _, limit = parse(ticket)
+    return limit == 1
+  end
 
   -- A user with no right to the channel still works: waiters poll.
   local function tell(key, ticket, signal)
@@ -285,7 +285,7 @@ local function layout(clock, mode)
     local lone = call('MGET', key)[1] -- unlike GET, it is no error on a set
     if lone and sub(lone, 17) ~= ticket then
       if not claims and verb ~= BREAK then return NONE end
-      if verb == TRY and isExclusive(sub(lone, 17)) then return NONE end
+      if verb == TRY and string.find(lone, '^%w+:%d+ 1 ') then return NONE end -- its limit is 1
     elseif lone and (verb == RELEASE or verb == STRAY) then
       call('DEL', key)
       return DONE

@@ -13,6 +13,12 @@ import (
 // timeDigits is the length of a server time in microseconds, and so of a token.
 const timeDigits = 16
 
+// These come before a verb in the header.
+const (
+	withFollowers = '+'
+	withRecord    = '&'
+)
+
 // scriptMode says how a call of the script may store locks.
 type scriptMode byte
 
@@ -54,11 +60,15 @@ func newScript(layoutLua string) *script {
 		"BREAK": byte(verbBreak), "COMPARE": byte(verbCompare), "SWEEP": byte(verbSweep),
 		"LOOK": byte(verbLook), "REMEMBER": byte(verbRemember), "FORGET": byte(verbForget), "SWEEP_RECORD": byte(verbSweepRecord),
 
+		"PLAIN": byte(modePlain), "NO_EXPIRY": byte(modeNoExpiry), "NO_EXPIRY_NO_EXPANDING": byte(modeNoExpiryNoExpanding),
+		"HAS_FOLLOWERS": withFollowers, "HAS_RECORD": withRecord,
+	} {
+		literals[name] = strconv.Itoa(int(letter)) // Lua reads these as bytes, which makes no string
+	}
+	for name, letter := range map[string]byte{
 		"GRANTED": byte(outcomeGranted), "QUEUED": byte(outcomeQueued), "WAITING": byte(outcomeWaiting),
 		"DONE": byte(outcomeDone), "NONE": byte(outcomeNone), "BROKEN": byte(outcomeBroken), "LATE": byte(outcomeLate),
 		"FAILED": byte(outcomeError), "MUST_EXPAND": byte(outcomeMustExpand), "RECORDED": byte(outcomeRecorded),
-
-		"PLAIN": byte(modePlain), "NO_EXPIRY": byte(modeNoExpiry), "NO_EXPIRY_NO_EXPANDING": byte(modeNoExpiryNoExpanding),
 	} {
 		literals[name] = strconv.QuoteRune(rune(letter))
 	}
@@ -106,10 +116,10 @@ func (s *script) args(c call, withSource bool) []any {
 	header = append(header, byte(c.mode))
 	for i := range ops { // pointers, since a value would be copied to the heap
 		if ops[i].followers > 0 {
-			header = append(header, '+')
+			header = append(header, withFollowers)
 		}
 		if ops[i].recordKey != "" {
-			header = append(header, '&')
+			header = append(header, withRecord)
 			args = append(args, &ops[i].recordKey)
 		}
 		header = append(header, byte(ops[i].verb))

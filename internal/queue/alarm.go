@@ -8,7 +8,6 @@ import (
 // alarm is something that is due at a Moment: a lease's next step, or the end of
 // a wait. Nearly all are stopped first, so they share their shard's one timer.
 type alarm struct {
-	due   Moment
 	place int // in the heap, counting from 1
 }
 
@@ -34,17 +33,17 @@ func (a *alarms) soonest() Moment {
 	if len(a.heap) == 0 {
 		return Never
 	}
-	return a.heap[0].alarm().due
+	return a.heap[0].due
 }
 
 func (s *shard) setAlarm(r ringer, due Moment) {
 	a := r.alarm()
-	a.due = due
 	if a.place == notSet {
-		heap.Push(&s.alarms.heap, r)
-	} else {
-		heap.Fix(&s.alarms.heap, a.place-1)
+		s.alarms.heap = append(s.alarms.heap, entry{alarm: a, ringer: r})
+		a.place = len(s.alarms.heap)
 	}
+	s.alarms.heap[a.place-1].due = due
+	heap.Fix(&s.alarms.heap, a.place-1)
 	s.startTimer()
 }
 
@@ -75,7 +74,7 @@ func (s *shard) startTimer() {
 func (s *shard) ringAlarms() {
 	now := s.now()
 	for s.alarms.soonest() <= now {
-		r := s.alarms.heap[0]
+		r := s.alarms.heap[0].ringer
 		heap.Pop(&s.alarms.heap)
 		r.ring(now)
 	}
@@ -84,27 +83,31 @@ func (s *shard) ringAlarms() {
 }
 
 // byDue is a heap.Interface.
-type byDue []ringer
+type byDue []entry
 
-func (b byDue) Len() int           { return len(b) }
-func (b byDue) Less(i, j int) bool { return b[i].alarm().due < b[j].alarm().due }
-
-func (b byDue) Swap(i, j int) {
-	b[i], b[j] = b[j], b[i]
-	b[i].alarm().place, b[j].alarm().place = i+1, j+1
+// entry has all that ordering needs, so that it makes no call through an interface.
+type entry struct {
+	due    Moment
+	alarm  *alarm
+	ringer ringer
 }
 
-func (b *byDue) Push(value any) {
-	r, _ := value.(ringer)
-	*b = append(*b, r)
-	r.alarm().place = len(*b)
+func (b *byDue) Len() int           { return len(*b) }
+func (b *byDue) Less(i, j int) bool { return (*b)[i].due < (*b)[j].due }
+
+func (b *byDue) Swap(i, j int) {
+	h := *b
+	h[i], h[j] = h[j], h[i]
+	h[i].alarm.place, h[j].alarm.place = i+1, j+1
 }
+
+// Push is never called: setAlarm appends, since an entry passed as any would be allocated.
+func (b *byDue) Push(any) { panic("unreachable") }
 
 func (b *byDue) Pop() any {
 	last := len(*b) - 1
-	r := (*b)[last]
-	r.alarm().place = notSet
-	(*b)[last] = nil
+	(*b)[last].alarm.place = notSet
+	(*b)[last] = entry{}
 	*b = (*b)[:last]
-	return r
+	return nil
 }

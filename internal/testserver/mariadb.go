@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -63,7 +64,7 @@ func StartMariaDB(opts ...Option) (*MariaDB, error) {
 		}
 		files := []string{"--defaults-file=" + filepath.Join(m.Process.dir, "my.cnf"), "--datadir=" + filepath.Join(m.Process.dir, "data")}
 		m.command = append([]string{program}, files...)
-		install := append(files, "--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve")
+		install := slices.Concat(files, []string{"--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"})
 		if _, err := m.runBeside(filepath.Join(base, "bin", "mariadb-install-db"), install...); err != nil {
 			return nil, err
 		}

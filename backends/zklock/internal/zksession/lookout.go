@@ -71,7 +71,7 @@ func (s *Session) CheckLookout(ctx context.Context) error {
 	}
 	_, err := askReport(ctx, k.address, s.config.TLS(), firstReportTimeout)
 	if Ignore(err, errNotServing) == nil || ctx.Err() != nil || k.ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // once the caller or the socket has gone, the failure shows nothing
 	}
 	return &hostError{k.address, err}
 }
