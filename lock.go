@@ -169,7 +169,7 @@ func (k *Lock) free() {
 func (k *Lock) leave(since queue.Moment) {
 	// The first part goes last, so that whoever waits for it finds the others free.
 	for i := len(k.parts) - 1; i >= 0; i-- {
-		k.parts[i].hold.Leave()
+		k.parts[i].hold.Leave(since)
 	}
 	for i := range k.parts {
 		k.parts[i].hold.AwaitRelease(since)
@@ -187,7 +187,7 @@ func (k *Lock) drop() {
 func (k *Lock) endLease() {
 	k.lose(describe(ErrLost, k.parts[0].name, errLeaseOver))
 	for i := range k.parts {
-		k.parts[i].hold.Leave()
+		k.parts[i].hold.Leave(k.locker.table.Now())
 	}
 	if k.end == onRelease {
 		_ = k.Release() // whoever gave Acquire a Lease need never call it

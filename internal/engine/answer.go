@@ -79,7 +79,9 @@ func (t *ticket) answerClaim(r *Result, then *effects) {
 		t.next = Claim // which, unlike a heartbeat, waits for the confirmation
 	case r.Outcome == Granted:
 		t.state, t.mustBeThere = holding, true
-		t.keepUntil = e.now() + t.caller.MinHold
+		if t.caller.MinHold > 0 {
+			t.keepUntil = e.now() + t.caller.MinHold
+		}
 		then.news, then.grant = granted, t.grantOf(r)
 		oldest := e.removeWaiter(t)
 		if verb == Heartbeat { // its wake-up was lost, and the next waiter's may have been too

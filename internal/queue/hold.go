@@ -151,13 +151,14 @@ func (h *Hold) Keep(until time.Time) {
 }
 
 // Leave passes the lock on or starts its release. It does nothing for a Hold
-// that has not entered, or has left.
-func (h *Hold) Leave() {
+// that has not entered, or has left. Its work had ended by the given time, which
+// saves reading the clock under the mutex.
+func (h *Hold) Leave(ended Moment) {
 	if h.group != nil {
 		s := h.group.shard
 		s.mu.Lock()
 		defer s.unlock()
-		h.leave()
+		h.leave(ended)
 	}
 }
 
@@ -175,16 +176,16 @@ func (h *Hold) Drop() {
 		s := h.group.shard
 		s.mu.Lock()
 		defer s.unlock()
-		h.leave()
+		h.leave(s.now())
 		h.abandon(context.Canceled)
 	}
 }
 
-func (h *Hold) leave() {
+func (h *Hold) leave(now Moment) {
 	s := h.group.shard
 	switch h.state {
 	case holding:
-		h.ticket.leave(h, s.now())
+		h.ticket.leave(h, now)
 		s.count(-1)
 	case evicted:
 		h.state = idle

@@ -89,7 +89,7 @@ func (c *caller) Lose(string, error) { c.lost <- time.Now() }
 func (c *caller) IsNested() bool { return false }
 
 func (c *caller) leave() {
-	c.Leave()
+	c.Leave(c.table.Now())
 	c.AwaitRelease(c.table.Now())
 }
 
