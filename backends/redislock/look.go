@@ -105,15 +105,21 @@ func (w *watcher) read(ctx context.Context, known *view) (*view, info, error) {
 		key = known.witnessKey
 	}
 	// The witness comes first, so that it is never newer than the rest.
-	stored, described, clock := redis.NewStringCmd(ctx, "get", key), redis.NewInfoCmd(ctx, "info"), redis.NewTimeCmd(ctx, "time")
-	if err := w.conn.send(ctx, stored, described, clock); err != nil {
+	stored, described := redis.NewStringCmd(ctx, "get", key), redis.NewInfoCmd(ctx, "info")
+	if err := w.conn.send(ctx, stored, described); err != nil {
 		return nil, nil, err
 	}
 	about, err := infoOf(described)
-	if err = cmp.Or(err, about.checkRole(m.cluster != nil), clock.Err()); err != nil {
+	if err = cmp.Or(err, about.checkRole(m.cluster != nil)); err != nil {
 		return nil, nil, err
 	}
-	v := &view{memory: memory{sample: newSample(about, clock.Val())}, sampledAt: time.Now(), witnessKey: key, witnessText: stored.Val()}
+	now := time.UnixMicro(about.number("server_time_usec"))
+	if about["server_time_usec"] == "" { // INFO is denied or cut down
+		if now, err = w.conn.Time(ctx).Result(); err != nil {
+			return nil, nil, err
+		}
+	}
+	v := &view{memory: memory{sample: newSample(about, now)}, sampledAt: time.Now(), witnessKey: key, witnessText: stored.Val()}
 	v.noExpiry = v.sample.eviction == evictsVolatile && b.layout.canSpare()
 	if b.inspectOnly {
 		v.refusal = fmt.Errorf("%w: the Backend was opened with InspectOnly", driver.ErrRefused)

@@ -27,6 +27,7 @@ func newPresence(m *master, onNews func()) *presence {
 	}
 	p.subscriber = newSubscriber(m.backend, m.client, func(_, _ string) { onNews() }, func(string) { onChange() })
 	p.subscriber.onDeaf = onChange
+	p.subscriber.pingEvery = redialPeriod // no caller waits on it, and a look finds a dead server sooner
 	p.subscriber.listenTo(p.channel)
 	return p
 }

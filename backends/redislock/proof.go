@@ -18,7 +18,7 @@ var proofLua string
 // prove tries every command that a contended lock needs, on a scratch key, and
 // names those that the server lacks or forbids.
 func prove(ctx context.Context, c *conn, scratchKey string, commands []string, about info) error {
-	args := []any{1, scratchKey, "GET key", "SET key 0", "EXISTS key", "PEXPIRE key 1"}
+	args := []any{1, scratchKey, "TIME", "GET key", "SET key 0", "EXISTS key", "PEXPIRE key 1"}
 	for _, command := range commands {
 		args = append(args, command)
 	}

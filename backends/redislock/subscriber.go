@@ -35,16 +35,18 @@ type subscriber struct {
 	sharded      bool // listen on the sharded channel of each name too
 	onMessage    func(channel, payload string)
 	onSubscribed func(channel string)
+	pingEvery    time.Duration
 	onDeaf       func() // may be nil
 
 	deaf    atomic.Bool
+	heard   atomic.Bool // a message has come since the last ping was due
 	stale   atomic.Bool
 	wanted  atomic.Pointer[map[string]struct{}]
 	changed chan struct{} // signalled after a change to stale or wanted
 }
 
 func newSubscriber(b *Backend, client redis.UniversalClient, onMessage func(channel, payload string), onSubscribed func(channel string)) *subscriber {
-	s := &subscriber{backend: b, client: client, onMessage: onMessage, onSubscribed: onSubscribed, changed: make(chan struct{}, 1)}
+	s := &subscriber{backend: b, client: client, onMessage: onMessage, onSubscribed: onSubscribed, changed: make(chan struct{}, 1), pingEvery: pingPeriod}
 	s.listenTo()
 	return s
 }
@@ -106,7 +108,7 @@ func (s *subscriber) listen(ctx context.Context) error {
 	}
 	var unanswered atomic.Int32
 	receiver.Go(func() { cancel(s.receive(ctx, pubsub, &unanswered)) })
-	pings := time.NewTicker(pingPeriod)
+	pings := time.NewTicker(s.pingEvery)
 	defer pings.Stop()
 	for {
 		var err error
@@ -116,6 +118,9 @@ func (s *subscriber) listen(ctx context.Context) error {
 		case <-s.changed:
 			err = s.reconcile(ctx, pubsub, subscribed)
 		case <-pings.C:
+			if s.heard.Swap(false) {
+				continue // a message shows as much as a ping would
+			}
 			err = pubsub.Ping(ctx)
 			if unanswered.Add(1) > maxUnanswered {
 				err = errResubscribe
@@ -149,6 +154,7 @@ func (s *subscriber) receive(ctx context.Context, pubsub *redis.PubSub, unanswer
 		s.deaf.Store(false)
 		switch received := received.(type) {
 		case *redis.Message:
+			s.heard.Store(true)
 			s.onMessage(received.Channel, received.Payload)
 		case *redis.Subscription:
 			if received.Kind == "subscribe" {

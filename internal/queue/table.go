@@ -83,6 +83,8 @@ type shard struct {
 	alarms alarms
 	outbox outbox
 	turn   time.Duration // the length of the latest turn
+	// tokenPace is the slowest that any grant has asked for, which suits them all.
+	tokenPace time.Duration
 
 	active   int  // Holds that wait or have entered, and tickets whose release is unanswered
 	draining bool // Shutdown has begun, and the Table's drain has taken over from active

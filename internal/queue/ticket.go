@@ -30,7 +30,6 @@ type ticket struct {
 	lease     lease
 
 	firstToken  int64
-	tokenPace   time.Duration
 	spareTokens int32
 	admitted    int32 // Holds that have entered on it so far
 
@@ -157,7 +156,8 @@ func (t *ticket) Granted(grant driver.Grant) {
 	}
 	t.moveTo(granted)
 	t.grantedAt = now
-	t.firstToken, t.spareTokens, t.tokenPace = grant.Token, grant.SpareTokens, grant.TokenPace
+	t.firstToken, t.spareTokens = grant.Token, grant.SpareTokens
+	t.group.shard.tokenPace = max(t.group.shard.tokenPace, grant.TokenPace)
 	t.beginTurn(grant.RoundTrip, first)
 	t.extendLease(first, now)
 	t.admit(now)
@@ -230,7 +230,7 @@ func (t *ticket) admit(now Moment) {
 // from its clock, so ours must not run ahead of that, or the next grant's would be
 // lower. Only an empty critical section ever spins here, for about a microsecond.
 func (t *ticket) awaitNextToken(now Moment) {
-	due := t.grantedAt + time.Duration(t.admitted)*t.tokenPace
+	due := t.grantedAt + time.Duration(t.admitted)*t.group.shard.tokenPace
 	for now < due {
 		now = t.group.shard.now()
 	}
