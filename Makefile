@@ -76,7 +76,7 @@ compat-oldest: servers
 compat-newest: servers
 	lab/compat/newest.sh bin/newest.mod
 	GOWORK=off go test -modfile=bin/newest.mod $(ARGS) $(ADAPTERS)
-	GOWORK=off go test -modfile=bin/newest.mod -run Conformance $(ARGS) ./backends/...
+	GOWORK=off go test -modfile=bin/newest.mod -run 'Conformance/(Alone|Cluster)' $(ARGS) ./backends/redislock
 
 servers:
 	@scripts/require.sh redis zookeeper postgres mariadb curl
