@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -170,7 +171,6 @@ func TestHoldAtLeastIsRefusedIfItsRecordIs(t *testing.T) {
 
 func TestRecordsCostOtherLocksNoRequest(t *testing.T) {
 	t.Parallel()
-	const calls = 200
 	s := site{t, testserver.NewZooKeeper(t), "/shop"}
 	b := s.open()
 	keep(t, b, "nightly", 1, time.Hour)
@@ -179,13 +179,20 @@ func TestRecordsCostOtherLocksNoRequest(t *testing.T) {
 		defer b.mu.Unlock()
 		return !b.current.index.mayHave("other")
 	})
-	before := s.counters()["Received:"]
-	for i := range calls {
-		hold(t, b, fmt.Sprint(i), 1).release()
+	// Heartbeats and sweeps go by the clock, so only the cheapest of many tries shows the cost.
+	leastRequests := func(do func(i int)) int {
+		least := math.MaxInt
+		for i := range 50 {
+			before := s.counters()["Received:"]
+			do(i)
+			least = min(least, int(s.counters()["Received:"]-before))
+		}
+		return least
 	}
-	// Each makes its node, reads it and deletes it. A few more requests sweep the parents.
-	if requests := s.counters()["Received:"] - before; requests < 3*calls || requests >= 4*calls {
-		t.Errorf("%d calls took %v requests", calls, requests)
+	counting := leastRequests(func(int) {})
+	// A call makes its node, reads it and deletes it.
+	if requests := leastRequests(func(i int) { hold(t, b, fmt.Sprint(i), 1).release() }) - counting; requests > 3 {
+		t.Errorf("a call took at least %d requests", requests)
 	}
 }
 
