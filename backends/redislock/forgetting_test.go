@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -125,6 +126,12 @@ func TestOnlyAServerThatHasJustStartedDelaysAFirstUse(t *testing.T) {
 	server := testserver.NewRedis(t)
 	must(t, open(t, server.URL()).enter(job, distlock.Wait(0))) // Open has waited
 	wantFailure(t, open(t, server.URL(), "restart_grace=always", "ttl=1h").enter(job, brief), distlock.ErrUnavailable, "only just started")
+
+	eventually.True(t, "the server is surely settled, by an uptime in whole seconds", func() bool {
+		about, _ := server.Info("server")
+		uptime, _ := strconv.Atoi(about["uptime_in_seconds"])
+		return uptime >= 4
+	})
 
 	// Instances that start together must not take each other for survivors of a flush.
 	var starts sync.WaitGroup

@@ -20,12 +20,12 @@ import (
 func (m *master) sweep() {
 	// The first step comes at once, since a command may not live for a second.
 	_, _ = m.watcher.first()
-	for hadNoExpiry, ok := false, true; ok; ok = sleep(m.life, lookPeriod) {
+	for ok := true; ok; ok = sleep(m.life, lookPeriod) {
+		policyChanged := m.watcher.expiryReturned.Swap(false)
 		v := m.watcher.view.Load()
-		if v == nil || !v.noExpiry && !hadNoExpiry {
+		if v == nil || !v.noExpiry && !policyChanged {
 			continue
 		}
-		hadNoExpiry = v.noExpiry
 		work := m.sweepSome
 		if !v.noExpiry {
 			work = m.sweepAll

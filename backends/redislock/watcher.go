@@ -25,6 +25,8 @@ type watcher struct {
 	failure  atomic.Pointer[failure] // of the latest look, or nil
 	nudged   chan struct{}
 	presence *presence
+	// expiryReturned tells the sweeper that locks have an expiry again, however briefly they had none.
+	expiryReturned atomic.Bool
 
 	mu       sync.Mutex // held for the whole of a look
 	conn     *conn      // nil after a failure
@@ -126,6 +128,9 @@ func (w *watcher) refresh(redial bool) (*view, error) {
 	}
 	w.view.Store(next)
 	w.failure.Store(nil)
+	if last != nil && last.noExpiry && !next.noExpiry {
+		w.expiryReturned.Store(true)
+	}
 
 	// Without INFO, a server that has forgotten cannot be told from another server.
 	if last != nil && next.era != last.era && (next.sample.runID != last.sample.runID || next.sample.runID == "") {
