@@ -55,9 +55,9 @@ interop: servers
 	@scripts/require.sh cc jdk maven
 	go test -race -tags interop $(ARGS) ./lab/interop/...
 
-# The suites mostly wait, so two run at a time. Each is a target too, as in: make compat-redis-6.2.6
+# The suites run in turn, since some watch the clock. Each is a target too, as in: make compat-redis-6.2.6
 compat: servers fetch
-	@$(MAKE) --no-print-directory --jobs=2 --keep-going $(COMPAT)
+	@$(MAKE) --no-print-directory --keep-going $(COMPAT)
 
 $(ON_REDIS): compat-%: servers $(SERVERS)/%/fetched
 	DISTLOCK_REDIS_SERVER='$(CURDIR)/$(SERVERS)/$*/bin/redis-server' go test $(ARGS) ./backends/redislock $(STORE_USERS)
