@@ -59,9 +59,9 @@ interop: servers
 compat: servers fetch
 	@$(MAKE) --no-print-directory --keep-going $(COMPAT)
 
-# With a replica, waiters on Valkey have lost their places in these suites, and the cause is not yet
-# known. Redis 8 shares its WAIT. To run them: make compat-valkey-9.1.0 KNOWN_TO_FAIL=
-compat-valkey-9.1.0 compat-redis-8.8.0: KNOWN_TO_FAIL ?= -skip 'TestConformance/(Sentinel|Replicated)'
+# Under these servers' sentinels the conformance suite fails: waiters lose their places, or Close is
+# slow. The cause is not yet known. To run it: make compat-valkey-9.1.0 KNOWN_TO_FAIL=
+compat-valkey-9.1.0 compat-redis-8.8.0: KNOWN_TO_FAIL ?= -skip 'TestConformance/Sentinel'
 
 $(ON_REDIS): compat-%: servers $(SERVERS)/%/fetched
 	DISTLOCK_REDIS_SERVER='$(CURDIR)/$(SERVERS)/$*/bin/redis-server' go test $(KNOWN_TO_FAIL) $(ARGS) ./backends/redislock $(STORE_USERS)
