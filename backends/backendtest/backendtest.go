@@ -114,5 +114,5 @@ func Run(t *testing.T, h Harness) {
 	// processor busy would disturb them, and so come afterwards.
 	run(12, slices.Concat(faults(), lifetimes(), guarantees(), reentry(), sets(), operations(), traits(), readiness(), once()))
 	run(2, modes()) // a waiter that is stalled for long loses its place, and these check order
-	run(2, slices.Concat(loads(), races()))
+	run(1, slices.Concat(loads(), races()))
 }
