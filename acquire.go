@@ -1,6 +1,7 @@
 package distlock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -34,13 +35,11 @@ func (a *acquisition) isSingleAttempt() bool { return a.settings.wait == 0 }
 
 func (a *acquisition) isOver() bool { return a.now()-a.overtime >= a.deadline }
 
-// acquire is the way in for Do and Acquire, and so for every adapter. Its site is zero if
-// opts have one.
-func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, end ending, site Option) (*Lock, error) {
+// acquire is the way in for Do and Acquire, and so for every adapter. An operator is shown
+// site as the call's line of code, unless opts name another.
+func (l *Locker) acquire(ctx context.Context, key Key, opts []Option, end ending, site callsite.Site) (*Lock, error) {
 	s, invalid := resolve(l.defaultWait, opts)
-	if site.kind == siteOption {
-		s.site = callsite.Site(site.value)
-	}
+	s.site = cmp.Or(s.site, site)
 	ctx, seen := l.observe(ctx, key, s)
 	if invalid == nil {
 		invalid = key.Err()

@@ -53,19 +53,8 @@ func CalledFrom(skip int) Option {
 // expression such as (*Shop).buy. It costs less than CalledFrom. distlock-gen uses it.
 func DeclaredAt(fn any) Option { return Option{siteOption, int64(callsite.Of(fn))} }
 
-// siteUnlessIn returns the zero Option if opts have a site already. Otherwise the site
-// is that of fn, or with no fn that of CalledFrom(1).
-func siteUnlessIn(opts []Option, fn any) Option {
-	if hasOption(opts, siteOption) {
-		return Option{}
-	}
-	if site := callsite.Of(fn); site != 0 {
-		return Option{siteOption, int64(site)}
-	}
-	var pc [1]uintptr
-	runtime.Callers(3, pc[:]) // calling CalledFrom would add a frame to pass
-	return Option{siteOption, int64(callsite.At(pc[0]))}
-}
+// site returns the value of an Option from CalledFrom or DeclaredAt.
+func (o Option) site() callsite.Site { return callsite.Site(o.value) }
 
 // Show returns key as the Locker's errors and logs name it: as Key.String does, but
 // with the values of the scopes given to ShowValues.

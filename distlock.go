@@ -33,6 +33,7 @@ import (
 
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/backends/memlock"
+	"github.com/distlock/distlock/internal/callsite"
 	"github.com/distlock/distlock/internal/keyenc"
 	"github.com/distlock/distlock/internal/queue"
 )
@@ -128,10 +129,10 @@ func (l *Locker) Logger() *slog.Logger { return l.logger }
 // the locks that it holds, even from another goroutine and through
 // context.WithoutCancel; see Detach.
 func (l *Locker) Do(ctx context.Context, key Key, fn func(context.Context) error, opts ...Option) error {
-	return l.do(ctx, key, fn, opts, siteUnlessIn(opts, fn))
+	return l.do(ctx, key, fn, opts, callsite.Of(fn))
 }
 
-func (l *Locker) do(ctx context.Context, key Key, fn func(context.Context) error, opts []Option, site Option) (err error) {
+func (l *Locker) do(ctx context.Context, key Key, fn func(context.Context) error, opts []Option, site callsite.Site) (err error) {
 	lock, err := l.acquire(ctx, key, opts, onReturn, site)
 	if err != nil {
 		return err
@@ -146,7 +147,7 @@ func (l *Locker) do(ctx context.Context, key Key, fn func(context.Context) error
 // Acquire takes key, for work that does not fit in one function. It fails as Do
 // does. The lock is renewed until Release is called, even if ctx ends.
 func (l *Locker) Acquire(ctx context.Context, key Key, opts ...Option) (*Lock, error) {
-	return l.acquire(ctx, key, opts, onRelease, siteUnlessIn(opts, nil))
+	return l.acquire(ctx, key, opts, onRelease, CalledFrom(1).site())
 }
 
 // Shutdown makes new and waiting calls fail with ErrUnavailable and ErrShutdown,

@@ -116,7 +116,7 @@ func resolve(defaultWait time.Duration, opts []Option) (settings, error) {
 		case onceOption:
 			s.once, err = d, checkHold("Once", d)
 		case siteOption:
-			s.site = callsite.Site(o.value)
+			s.site = o.site()
 		case leaderOption:
 			s.leads = true
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/distlock/distlock/internal/callsite"
 )
 
 // Call is Do for a function with a result. The result is returned even beside
@@ -15,7 +17,7 @@ func Call[R any](ctx context.Context, l *Locker, key Key, fn func(context.Contex
 	err := l.do(ctx, key, func(ctx context.Context) (err error) {
 		value, err = fn(ctx)
 		return err
-	}, opts, siteUnlessIn(opts, fn))
+	}, opts, callsite.Of(fn))
 	return value, err
 }
 
