@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/distlock/distlock/internal/backoff"
+	"github.com/distlock/distlock/internal/wake"
 )
 
 // buriedMark starts an owner key's value once its session can no longer come back.
@@ -21,13 +22,13 @@ const buriedMark = "buried "
 // owner is what etcd has of a session. With no owner key its revision is 0.
 type owner struct {
 	revision int64
-	lease    int64 // of the alive key; 0 if there is none
+	leaseID  int64 // of the alive key; 0 if there is none
 	grace    time.Duration
 	isBuried bool
 }
 
-func (s *store) readOwner(ctx context.Context, l *link, id string) (o owner, err error) {
-	replies, _, err := l.do(ctx, nil, clientv3.OpGet(s.owner(id)), clientv3.OpGet(s.alive(id)))
+func (m *member) readOwner(ctx context.Context, id string) (o owner, err error) {
+	replies, _, err := m.do(ctx, nil, clientv3.OpGet(m.owner(id)), clientv3.OpGet(m.alive(id)))
 	if err != nil {
 		return o, err
 	}
@@ -37,15 +38,15 @@ func (s *store) readOwner(ctx context.Context, l *link, id string) (o owner, err
 		o.grace, err = time.ParseDuration(grace)
 	}
 	for _, kv := range replies[1].GetResponseRange().Kvs {
-		o.lease = kv.Lease
+		o.leaseID = kv.Lease
 	}
 	return o, err
 }
 
 // readSessions returns whether each session that has a key also has its lease, and the
 // replies to any more reads, as of the same moment.
-func (s *store) readSessions(ctx context.Context, l *link, more ...clientv3.Op) (isAlive map[string]bool, _ []*pb.ResponseOp, _ error) {
-	replies, _, err := l.do(ctx, nil, append([]clientv3.Op{getAll(s.owner("")), getAll(s.alive(""))}, more...)...)
+func (m *member) readSessions(ctx context.Context, more ...clientv3.Op) (isAlive map[string]bool, _ []*pb.ResponseOp, _ error) {
+	replies, _, err := m.do(ctx, nil, append([]clientv3.Op{getAll(m.owner("")), getAll(m.alive(""))}, more...)...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -59,30 +60,36 @@ func (s *store) readSessions(ctx context.Context, l *link, more ...clientv3.Op) 
 	return isAlive, replies[2:], nil
 }
 
-func (s *store) markBuried(id string, grace time.Duration) clientv3.Op {
-	return clientv3.OpPut(s.owner(id), buriedMark+grace.String())
+func (m *member) markBuried(id string, grace time.Duration) clientv3.Op {
+	return clientv3.OpPut(m.owner(id), buriedMark+grace.String())
 }
 
 // buryOrphans starts on the sessions whose leases ended while nobody was listening.
-// wait returns when each has had one attempt.
-func (s *store) buryOrphans(l *link) (wait func(), err error) {
+func (m *member) buryOrphans() error {
+	sessions, _, err := m.readSessions(m.life)
+	if err != nil {
+		return err
+	}
 	var attempts sync.WaitGroup
-	sessions, _, err := s.readSessions(l.life, l)
 	for id, isAlive := range sessions {
 		if !isAlive {
 			attempts.Add(1)
-			l.tasks.Go(func() { s.bury(l, id, sync.OnceFunc(attempts.Done)) })
+			m.link.Go(func() { m.bury(id, sync.OnceFunc(attempts.Done)) })
 		}
 	}
-	return attempts.Wait, err
+	m.link.Go(func() {
+		attempts.Wait()
+		wake.Signal(m.swept)
+	})
+	return nil
 }
 
 // bury returns when a session whose lease has ended is gone, or has come back.
-func (s *store) bury(l *link, id string, attempted func()) {
+func (m *member) bury(id string, attempted func()) {
 	for failures := 1; ; failures++ {
-		done, err := s.tryBurial(l, id)
+		done, err := m.tryBurial(id)
 		attempted()
-		if done && err == nil || !l.pause(backoff.Delay(failures)) {
+		if done && err == nil || !backoff.Sleep(m.life, backoff.Delay(failures)) {
 			return
 		}
 	}
@@ -90,17 +97,17 @@ func (s *store) bury(l *link, id string, attempted func()) {
 
 // tryBurial is run by every Backend. The one whose mark is first removes the tickets,
 // and the others take over if that has not ended after another grace.
-func (s *store) tryBurial(l *link, id string) (done bool, err error) {
-	dead, err := s.readOwner(l.life, l, id)
-	if err != nil || dead.revision == 0 || dead.lease != 0 || !l.pause(dead.grace) {
+func (m *member) tryBurial(id string) (done bool, err error) {
+	dead, err := m.readOwner(m.life, id)
+	if err != nil || dead.revision == 0 || dead.leaseID != 0 || !backoff.Sleep(m.life, dead.grace) {
 		return true, err
 	}
-	unchanged := []clientv3.Cmp{changedAt(s.owner(id), dead.revision)}
-	marked, _, err := l.do(l.life, unchanged, s.markBuried(id, dead.grace))
+	unchanged := []clientv3.Cmp{changedAt(m.owner(id), dead.revision)}
+	marked, _, err := m.do(m.life, unchanged, m.markBuried(id, dead.grace))
 	if marked == nil {
 		return false, err
 	}
-	all, err := l.kv.Get(l.life, s.locks(""), clientv3.WithPrefix())
+	all, err := m.kv.Get(m.life, m.locks(""), clientv3.WithPrefix())
 	if err != nil {
 		return false, err
 	}
@@ -109,14 +116,14 @@ func (s *store) tryBurial(l *link, id string) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	err = l.doForEach(l.life, tickets, func(t *entry) (clientv3.Op, error) {
+	err = m.doForEach(m.life, tickets, func(t *entry) (clientv3.Op, error) {
 		if rest := t.rest(); rest > 0 { // HoldAtLeast outlives its process
-			return l.keep(l.life, t, rest)
+			return m.keep(m.life, t, rest)
 		}
 		return remove(t.key), nil
 	})
 	if err == nil {
-		_, err = l.kv.Delete(l.life, s.owner(id))
+		_, err = m.kv.Delete(m.life, m.owner(id))
 	}
 	return true, err
 }

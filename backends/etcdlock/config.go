@@ -33,7 +33,7 @@ const (
 type config struct {
 	layout
 	ttl         time.Duration
-	settling    time.Duration // see store.awaitSettled
+	settling    time.Duration // see member.readWitness
 	logger      *slog.Logger
 	inspectOnly bool
 	process     driver.Process

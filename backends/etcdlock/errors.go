@@ -9,19 +9,16 @@ import (
 )
 
 var (
-	errInspectOnly = fmt.Errorf("%w: the Backend was opened with InspectOnly", driver.ErrRefused)
 	errNoEndpoints = fmt.Errorf("%w: the client has no endpoints to dial", driver.ErrRefused)
 	errProxy       = fmt.Errorf("%w: this is etcd's grpc-proxy, or an etcd before 3.4: connect to the members themselves, at 3.4 or later", driver.ErrRefused)
 	errLentLogin   = fmt.Errorf("%w: on etcd 3.4 with simple tokens, a lent client would not hear of a restore: use a URL, JWT tokens or a later etcd", driver.ErrRefused)
 	errSilent      = errors.New("etcd did not answer in time")
-	errSettling    = errors.New("etcd may have lost data, and grants wait until every holder has been told")
 	errSessionOver = errors.New("etcd no longer has this Backend's session")
-	errWatched     = errors.New("the ticket is watched, so there is nothing to ask")
 )
 
-// explain adds the likely cure to an error of the client's, and marks those that will
-// not pass. It goes by the text, since gRPC keeps no more of a connection's error.
-func explain(err error) error {
+// Explain implements engine.Store. It goes by the text, since gRPC keeps no more of a
+// connection's error.
+func (*store) Explain(err error) error {
 	says := func(text string) bool { return strings.Contains(err.Error(), text) }
 	refused := func(cure string) error { return fmt.Errorf("%w: %s: %w", driver.ErrRefused, cure, err) }
 	switch {

@@ -3,7 +3,7 @@
 package etcdlock
 
 // A ticket is a key, and a batch of operations is one Txn (request.go). A Backend
-// talks to one member at a time (link.go), on behalf of one session (session.go).
+// talks to one member at a time (member.go), on behalf of one session (session.go).
 //
 // No ticket is attached to the session's lease, because etcd can end a lease that is
 // being renewed: a leader that was frozen does (etcd-io/etcd#15247), and so can an
@@ -17,11 +17,10 @@ import (
 	"math"
 	"math/rand/v2"
 	"strings"
-	"sync"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/batch"
@@ -50,13 +49,14 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Backend, erro
 	}
 	// Each link has a new client. After a restore, etcd 3.4 leaves a login unanswered if
 	// it carries the token of an earlier one, and the holders would not be told.
-	dial := func(l *link, endpoint string) (err error) {
+	dial := func(life context.Context, endpoint string) (*clientv3.Client, *grpc.ClientConn, error) {
 		forLink := clientConfig
-		forLink.Context, forLink.Endpoints = l.life, []string{endpoint}
-		if l.client, err = clientv3.New(forLink); err == nil {
-			l.conn, l.close = l.client.ActiveConnection(), l.client.Close
+		forLink.Context, forLink.Endpoints = life, []string{endpoint}
+		client, err := clientv3.New(forLink)
+		if err != nil {
+			return nil, nil, err
 		}
-		return err
+		return client, client.ActiveConnection(), nil
 	}
 	return start(ctx, &store{config: c, dial: dial, endpoints: func() []string { return clientConfig.Endpoints }})
 }
@@ -70,75 +70,58 @@ func New(ctx context.Context, client *clientv3.Client, opts ...Option) (driver.B
 		return nil, cannotOpen(err)
 	}
 	s := &store{config: c, endpoints: client.Endpoints}
-	s.dial = func(l *link, endpoint string) (err error) {
+	s.dial = func(life context.Context, endpoint string) (*clientv3.Client, *grpc.ClientConn, error) {
 		// Each new stream logs in over the client's own connection, which may be backing off.
 		client.ActiveConnection().ResetConnectBackoff()
-		if l.conn, err = client.Dial(endpoint); err != nil {
-			return err
+		conn, err := client.Dial(endpoint)
+		if err == nil && s.own == nil && !c.inspectOnly && loginWouldHangAfterRestore(life, client, conn) {
+			return nil, nil, errors.Join(errLentLogin, conn.Close())
 		}
-		l.client, l.close = client, l.conn.Close
-		if s.link == nil && !c.inspectOnly && l.loginWouldHangAfterRestore() {
-			return errLentLogin
-		}
-		return nil
+		return client, conn, err
 	}
 	return start(ctx, s)
 }
 
 // loginWouldHangAfterRestore reports whether this is etcd 3.4 with simple tokens: see Open.
 // A fault shows again in the link's next request, and later versions may deny Status.
-func (l *link) loginWouldHangAfterRestore() bool {
-	if l.client.Username == "" {
+func loginWouldHangAfterRestore(ctx context.Context, client *clientv3.Client, conn *grpc.ClientConn) bool {
+	if client.Username == "" {
 		return false
 	}
-	login, _ := pb.NewAuthClient(l.conn).Authenticate(l.life, &pb.AuthenticateRequest{Name: l.client.Username, Password: l.client.Password})
-	status, _ := pb.NewMaintenanceClient(l.conn).Status(l.life, &pb.StatusRequest{})
+	login, _ := pb.NewAuthClient(conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: client.Username, Password: client.Password})
+	status, _ := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
 	isSimple := strings.Count(login.GetToken(), ".") == 1 // a JWT has two
 	return isSimple && strings.HasPrefix(status.GetVersion(), "3.4.")
 }
 
 func cannotOpen(why error) error { return fmt.Errorf("distlock: cannot open etcd: %w", why) }
 
-// store is the engine's Store. The engine runs one Apply and one Listen at a time.
+// store is the engine's Store. It has one member at a time, and that one batch.
 type store struct {
 	config
 	endpoints func() []string
-	dial      func(l *link, endpoint string) error
-	attempts  chan error // tells start how each attempt to connect went
-	member    int        // counts those attempts, to choose an endpoint
-
-	mu      sync.Mutex // also guards what changes in a session
-	link    *link      // the latest to connect
-	fault   error      // why link cannot be used, if so
-	session *session   // nil until one is joined
-	lostID  string     // of the session before, until then
+	dial      func(life context.Context, endpoint string) (*clientv3.Client, *grpc.ClientConn, error)
+	dials     int           // so far, to choose an endpoint
+	own       *session      // nil until one is joined; only Connect replaces it
+	swept     chan struct{} // signalled when each orphan that a link found has had an attempt at burial
 }
 
 func start(ctx context.Context, s *store) (driver.Backend, error) {
-	attempts := len(s.endpoints()) + 2 // one slow answer is not to fail a start
-	s.attempts, s.member, s.fault = make(chan error, attempts), rand.IntN(math.MaxInt16), errSettling
-	traits := driver.Traits{Sessions: true, Once: true, Callers: true, Lease: s.lease()}
-	e := engine.NewBatched(s, engine.Config{Name: "etcd", Traits: traits, RequestTimeout: s.timeout()}, batch.Limits{Size: maxBatch, InFlight: 1, Overlap: maxBatch})
-	var err error
-	for ; attempts > 0 && ctx.Err() == nil && !errors.Is(err, driver.ErrRefused); attempts-- {
+	s.dials, s.swept = rand.IntN(math.MaxInt16), make(chan struct{}, 1)
+	e := engine.NewBatched(s, engine.Config{
+		Name:           "etcd",
+		Traits:         driver.Traits{Sessions: true, Once: true, Callers: true, Lease: s.lease()},
+		RequestTimeout: s.timeout(),
+		InspectOnly:    s.inspectOnly,
+	}, batch.Limits{Size: maxBatch, InFlight: 1, Overlap: maxBatch})
+	if err := e.AwaitReady(ctx, len(s.endpoints())+2); err != nil { // one slow answer is not to fail a start
+		return nil, cannotOpen(err)
+	}
+	if !s.inspectOnly {
 		select {
+		case <-s.swept: // or a first attempt would find a dead process's lock busy
 		case <-ctx.Done():
-		case err = <-s.attempts:
-			if err == nil {
-				return e, nil
-			}
 		}
 	}
-	return nil, cannotOpen(errors.Join(ctx.Err(), err, e.Close()))
-}
-
-// Close implements engine.Store.
-func (s *store) Close() error {
-	if s.link != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second/2)
-		defer cancel()
-		s.leave(ctx)
-		_ = s.link.close()
-	}
-	return nil
+	return e, nil
 }

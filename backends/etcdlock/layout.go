@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/engine"
 )
 
 const (
@@ -96,13 +97,7 @@ func parse(kvs []*mvccpb.KeyValue) ([]entry, error) {
 	return entries, nil
 }
 
-// admitted is the queue rule: it returns how many of the first tickets hold the lock.
+// admitted returns how many of the first tickets hold the lock.
 func admitted(queue []entry) int {
-	limit := int32(driver.Unlimited)
-	for i := range queue {
-		if limit = min(limit, queue[i].Limit); i >= int(limit) {
-			return i
-		}
-	}
-	return len(queue)
+	return engine.Admitted(queue, func(e entry) int32 { return e.Limit })
 }

@@ -11,34 +11,59 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/engine"
 )
 
+// step is an operation that needs a request.
+type step struct {
+	*engine.Op
+	result *engine.Result
+	ticket *ticket // nil for a release that only carries a record
+	write  int     // which of the request's ops changes the ticket
+}
+
+// Apply implements engine.Conn.
+func (m *member) Apply(ctx context.Context, ops []*engine.Op, results []engine.Result) (err error) {
+	steps := make([]step, 0, len(ops))
+	for i, op := range ops {
+		t := m.own.tickets[op.Lock][op.ID]
+		if t == nil && op.Verb.Claims() {
+			t = m.addTicket(op)
+		}
+		if t == nil && op.Remember == 0 {
+			results[i].Outcome = engine.Absent
+		} else {
+			steps = append(steps, step{Op: op, result: &results[i], ticket: t})
+		}
+	}
+	for len(steps) > 0 {
+		n := fitting(steps, func(st step) string { return m.prefix + st.Lock })
+		err = cmp.Or(m.run(ctx, steps[:n]), err)
+		steps = steps[n:]
+	}
+	return err
+}
+
+func (m *member) run(ctx context.Context, steps []step) error {
+	err := (&request{member: m}).exchange(ctx, steps)
+	switch {
+	case errors.Is(err, rpctypes.ErrLeaseNotFound): // a timer was revoked, and the next link has none
+		m.link.End(err)
+	case errors.Is(rpctypes.Error(err), rpctypes.ErrNoSpace): // holders can still renew and release
+		needsRoom := func(st step) bool { return st.Verb != engine.Renew && st.Verb != engine.Release || st.Remember > 0 }
+		_ = (&request{member: m, isFull: true}).exchange(ctx, slices.DeleteFunc(slices.Clone(steps), needsRoom))
+	}
+	return err
+}
+
 // request is one Txn: the steps' writes, and then one read of each queue and record.
 type request struct {
-	*store
-	link *link
-	own  *session
-
+	*member
 	isFull  bool // etcd refuses any Txn that has a put
 	ops     []clientv3.Op
 	reads   map[string]int // by prefix, which op it is
 	replies []*pb.ResponseOp
 	entries map[string][]entry
-}
-
-func (r *request) run(ctx context.Context, steps []step) error {
-	err := r.exchange(ctx, steps)
-	switch {
-	case errors.Is(err, rpctypes.ErrLeaseNotFound): // a timer was revoked, and the next link has none
-		r.link.end(err)
-	case errors.Is(rpctypes.Error(err), rpctypes.ErrNoSpace): // holders can still renew and release
-		needsRoom := func(st step) bool { return st.Verb != engine.Renew && st.Verb != engine.Release || st.Remember > 0 }
-		retry := request{store: r.store, link: r.link, own: r.own, isFull: true}
-		_ = retry.exchange(ctx, slices.DeleteFunc(slices.Clone(steps), needsRoom))
-	}
-	return err
 }
 
 func (r *request) exchange(ctx context.Context, steps []step) error {
@@ -62,7 +87,7 @@ func (r *request) exchange(ctx context.Context, steps []step) error {
 		return err
 	}
 	for prefix, i := range r.reads {
-		if r.entries[prefix], err = r.link.current(ctx, r.replies[i]); err != nil {
+		if r.entries[prefix], err = r.current(ctx, r.replies[i]); err != nil {
 			return err
 		}
 	}
@@ -83,7 +108,7 @@ func (r *request) addRead(prefix string) {
 
 func (r *request) addWrites(ctx context.Context, st *step, place int64) error {
 	if st.Remember > 0 { // each success has a key of its own, so the longest window counts
-		record, err := r.link.putFor(ctx, r.records(st.Lock)+r.own.id+idSuffix(st.ID), note{}, st.Remember)
+		record, err := r.putFor(ctx, r.records(st.Lock)+r.own.id+idSuffix(st.ID), note{}, st.Remember)
 		if err != nil {
 			return err
 		}
@@ -106,7 +131,7 @@ func (r *request) addWrites(ctx context.Context, st *step, place int64) error {
 	case st.Verb == engine.Release:
 		r.ops = append(r.ops, remove(t.key))
 	case st.Verb == engine.Keep:
-		keep, err := r.link.keep(ctx, &t.entry, st.TTL)
+		keep, err := r.keep(ctx, &t.entry, st.TTL)
 		r.ops = append(r.ops, keep)
 		return err
 	case st.Verb == engine.FirstClaim || st.Verb == engine.Try:
@@ -125,33 +150,29 @@ func (r *request) commit(ctx context.Context, ops []clientv3.Op, writes bool) ([
 		last = r.touch(r.own)
 	}
 	for {
-		replies, revision, err := r.link.do(ctx, []clientv3.Cmp{changedAt(r.owner(r.own.id), r.own.revision)}, append(ops, last)...)
-		if err == nil && replies == nil {
-			var stored owner
-			stored, err = r.check(ctx, r.link, r.own)
-			revision = stored.revision
+		unchanged := []clientv3.Cmp{changedAt(r.owner(r.own.id), r.own.revision.Load())}
+		replies, revision, err := r.do(ctx, unchanged, append(ops, last)...)
+		if replies != nil && touches {
+			r.own.revision.Store(revision)
 		}
+		if replies != nil || err != nil {
+			return replies, err
+		}
+		stored, err := r.checkSession(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if touches || replies == nil {
-			r.mu.Lock()
-			r.own.revision = revision
-			r.mu.Unlock()
-		}
-		if replies != nil {
-			return replies, nil
-		}
+		r.own.revision.Store(stored.revision)
 	}
 }
 
 func (r *request) answer(ctx context.Context, st *step) error {
-	r.link.watcher.unset(st.Ticket)
-	if st.ticket != nil && st.ticket.alarm != nil {
-		st.ticket.alarm.Stop()
-	}
 	if st.Verb == engine.Release || st.Verb == engine.Keep {
-		st.result.Outcome = r.removeTicket(st)
+		r.own.removeTicket(st.Op)
+		st.result.Outcome = engine.Absent
+		if reply := r.replies[st.write]; st.ticket != nil && (reply.GetResponseDeleteRange().GetDeleted() > 0 || reply.GetResponseTxn().GetSucceeded()) {
+			st.result.Outcome = engine.Done
+		}
 		return nil
 	}
 	t, queue := st.ticket, r.entries[r.queue(st.Lock)]
@@ -160,10 +181,8 @@ func (r *request) answer(ctx context.Context, st *step) error {
 		st.result.Outcome = engine.Absent
 		return nil
 	}
-	if i < 0 { // deleted by hand: it goes to the back
-		t.created = 0
-		st.result.Outcome = engine.Waiting
-		r.link.engine.Wake(st.ID)
+	if i < 0 { // deleted by hand: with no obstacle it is claimed again, and goes to the back
+		t.created, st.result.Outcome = 0, engine.Waiting
 		return nil
 	}
 	isNew := t.created == 0
@@ -181,60 +200,24 @@ func (r *request) answer(ctx context.Context, st *step) error {
 		if isNew {
 			outcome = engine.Queued
 		}
-		r.await(st, queue[:i])
+		st.result.Obstacle = obstacle(queue[:i], st.Limit)
 	case st.MinHold() > 0: // for its burial. Any sooner, and a dead waiter would be kept too.
 		t.deadline = deadlineIn(st.MinHold())
 		if _, err := r.commit(ctx, []clientv3.Op{when(createdAt(t.key, t.created), clientv3.OpPut(t.key, t.String()))}, true); err != nil {
 			return err
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	*st.result = engine.Result{Outcome: outcome, Grant: driver.Grant{Lease: driver.Lease{Start: r.own.renewed}, Token: t.token(), SpareTokens: tokensPerGrant - 1}}
+	st.result.Outcome, st.result.Token, st.result.SpareTokens = outcome, t.token(), tokensPerGrant-1
 	return nil
 }
 
-// await has a ticket woken when it may be able to pass those ahead.
-func (r *request) await(st *step, ahead []entry) {
-	if st.Verb == engine.Try {
-		return
-	}
-	e, id := r.link.engine, st.ID
-	needed := max(len(ahead)-int(st.Limit)+1, 1)
-	if !r.link.watcher.set(st.Ticket, r.queue(st.Lock), st.before, needed) {
-		e.Wake(id)
-	}
-	var rests []time.Duration
+func obstacle(ahead []entry, limit int32) engine.Obstacle {
+	o := engine.Obstacle{Tickets: max(len(ahead)-int(limit)+1, 1)}
 	for _, t := range ahead {
-		if t.timer != 0 { // kept, and its timer would remove it a second or more too late
-			rests = append(rests, t.rest())
+		// The timer of a kept ticket would remove it a second or more too late.
+		if until := time.Now().Add(t.rest()); t.timer != 0 && (o.Expiry.IsZero() || until.Before(o.Expiry)) {
+			o.Expiry = until
 		}
 	}
-	if len(rests) > 0 {
-		rest := slices.Min(rests)
-		if rest <= 0 { // the timer has overruled our clock
-			rest = time.Second
-		}
-		st.ticket.alarm = time.AfterFunc(rest, func() { e.Wake(id) })
-	}
-}
-
-func (r *request) removeTicket(st *step) engine.Outcome {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if st.Verb == engine.Keep && st.MinHold() == 0 {
-		r.own.keptLate = st.ID
-	}
-	siblings := r.own.tickets[st.Lock]
-	delete(siblings, st.ID)
-	if len(siblings) == 0 {
-		delete(r.own.tickets, st.Lock)
-	}
-	if st.ticket == nil {
-		return engine.Absent
-	}
-	if reply := r.replies[st.write]; reply.GetResponseDeleteRange().GetDeleted() == 0 && !reply.GetResponseTxn().GetSucceeded() {
-		return engine.Absent
-	}
-	return engine.Done
+	return o
 }

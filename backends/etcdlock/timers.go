@@ -43,22 +43,22 @@ type timer struct {
 }
 
 // putFor returns an op that writes a key for d.
-func (l *link) putFor(ctx context.Context, key string, value note, d time.Duration) (clientv3.Op, error) {
-	l.timers.mu.Lock()
-	defer l.timers.mu.Unlock()
+func (m *member) putFor(ctx context.Context, key string, value note, d time.Duration) (clientv3.Op, error) {
+	m.timers.mu.Lock()
+	defer m.timers.mu.Unlock()
 	grain := int64(1) << bits.Len64(uint64(d/time.Second/timerSlack/2)) //nolint:gosec // d is positive
 	end := (time.Now().Add(d).Unix()/grain + 1) * grain
-	t := l.timers.open[end]
+	t := m.timers.open[end]
 	if t == nil || t.keys == keysPerTimer {
-		lease, err := l.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: min(end-time.Now().Unix(), clientv3.MaxLeaseTTL)})
+		lease, err := m.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: min(end-time.Now().Unix(), clientv3.MaxLeaseTTL)})
 		if err != nil {
 			return clientv3.Op{}, err
 		}
-		if l.timers.open == nil || len(l.timers.open) > 64 { // most have been left behind by the clock
-			l.timers.open = map[int64]*timer{}
+		if m.timers.open == nil || len(m.timers.open) > 64 { // most have been left behind by the clock
+			m.timers.open = map[int64]*timer{}
 		}
 		t = &timer{LeaseGrantResponse: lease}
-		l.timers.open[end] = t
+		m.timers.open[end] = t
 	}
 	t.keys++
 	value.deadline = deadlineIn(d)
@@ -67,29 +67,29 @@ func (l *link) putFor(ctx context.Context, key string, value note, d time.Durati
 }
 
 // keep returns an op that leaves a ticket in its place for d, unless it is broken.
-func (l *link) keep(ctx context.Context, t *entry, d time.Duration) (clientv3.Op, error) {
-	put, err := l.putFor(ctx, t.key, t.note, d)
+func (m *member) keep(ctx context.Context, t *entry, d time.Duration) (clientv3.Op, error) {
+	put, err := m.putFor(ctx, t.key, t.note, d)
 	return when(createdAt(t.key, t.created), when(createdAt(t.key+brokenMark, 0), put, remove(t.key))), err
 }
 
 // current parses a Range's reply, less the keys whose time is up.
-func (l *link) current(ctx context.Context, reply *pb.ResponseOp) ([]entry, error) {
+func (m *member) current(ctx context.Context, reply *pb.ResponseOp) ([]entry, error) {
 	entries, err := parse(reply.GetResponseRange().Kvs)
 	var expired []entry
 	entries = slices.DeleteFunc(entries, func(e entry) bool {
-		isOver := e.timer != 0 && e.rest() <= 0 && l.timerAgrees(ctx, &e)
+		isOver := e.timer != 0 && e.rest() <= 0 && m.timerAgrees(ctx, &e)
 		if isOver {
 			expired = append(expired, e)
 		}
 		return isOver
 	})
 	// This only saves the next reader from asking again.
-	_ = l.doForEach(ctx, expired, func(e *entry) (clientv3.Op, error) { return remove(e.key), nil })
+	_ = m.doForEach(ctx, expired, func(e *entry) (clientv3.Op, error) { return remove(e.key), nil })
 	return entries, err
 }
 
 // timerAgrees reports whether e's timer is near its end, or was wound back by an election.
-func (l *link) timerAgrees(ctx context.Context, e *entry) bool {
-	t, err := l.leases.LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: int64(e.timer)})
+func (m *member) timerAgrees(ctx context.Context, e *entry) bool {
+	t, err := m.leases.LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: int64(e.timer)})
 	return err == nil && (t.Header.RaftTerm != e.Term || t.TTL <= 2+t.GrantedTTL/timerSlack)
 }

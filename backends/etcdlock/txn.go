@@ -13,13 +13,13 @@ import (
 const opsPerTxn = 64
 
 // do runs ops atomically if all the conditions hold, and otherwise returns no replies.
-func (l *link) do(ctx context.Context, conditions []clientv3.Cmp, ops ...clientv3.Op) (replies []*pb.ResponseOp, revision int64, err error) {
+func (m *member) do(ctx context.Context, conditions []clientv3.Cmp, ops ...clientv3.Op) (replies []*pb.ResponseOp, revision int64, err error) {
 	var nested []clientv3.Op
 	for len(ops) > opsPerTxn/2 {
 		n := min(len(ops)-1, opsPerTxn) // the last stays outside, since etcd 3.4 checks rights only there
 		nested, ops = append(nested, clientv3.OpTxn(nil, ops[:n], nil)), ops[n:]
 	}
-	txn, err := l.kv.Txn(ctx).If(conditions...).Then(slices.Concat(nested, ops)...).Commit()
+	txn, err := m.kv.Txn(ctx).If(conditions...).Then(slices.Concat(nested, ops)...).Commit()
 	if err != nil || !txn.Succeeded {
 		return nil, 0, err
 	}
@@ -30,14 +30,14 @@ func (l *link) do(ctx context.Context, conditions []clientv3.Cmp, ops ...clientv
 }
 
 // doForEach runs an op for each entry, in as many requests as that takes.
-func (l *link) doForEach(ctx context.Context, entries []entry, opFor func(*entry) (clientv3.Op, error)) (err error) {
+func (m *member) doForEach(ctx context.Context, entries []entry, opFor func(*entry) (clientv3.Op, error)) (err error) {
 	for len(entries) > 0 && err == nil {
 		ops := make([]clientv3.Op, fitting(entries, func(e entry) string { return e.key }))
 		for i := 0; i < len(ops) && err == nil; i++ {
 			ops[i], err = opFor(&entries[i])
 		}
 		if err == nil {
-			_, _, err = l.do(ctx, nil, ops...)
+			_, _, err = m.do(ctx, nil, ops...)
 		}
 		entries = entries[len(ops):]
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"strings"
-	"sync"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -13,65 +12,32 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/distlock/distlock/internal/engine"
-	"github.com/distlock/distlock/internal/wake"
 )
 
-// watcher is a link's stream of watches: one on the signals, and one on each awaited
-// lock. Each starts from the present, since etcd serves the past only every 100 ms.
-// So no compaction can outrun one, and its waiters ask again once it has started.
-type watcher struct {
-	sending sync.Mutex
-	stream  pb.Watch_WatchClient
+// One stream has a watch on the signals, and one on each awaited lock. Each starts from
+// the present, since etcd serves the past only every 100 ms. So no compaction can outrun one.
+const signalsID = math.MaxInt64
 
-	mu     sync.Mutex
-	byLock map[string]*watch
-	byID   map[int64]*watch
-	lastID int64
-}
-
-// watch counts the tickets that leave a queue. A waiter is woken when enough have
-// left for it to have a chance, so that a release does not wake the whole queue.
-type watch struct {
-	departures int64
-	waiters    map[engine.TicketID]int64 // the count at which to wake each
-	id         int64
-	isIdle     bool // it has had no waiter since the last heartbeat
-}
-
-// count is a watch's departures at one moment. It is zero if there was no watch.
-type count struct {
-	of         *watch
-	departures int64
-}
-
-const (
-	signalsID = 1
-	// everyone counts as so many departures that every waiter is woken.
-	everyone = math.MaxInt32
-)
-
-func (s *store) startWatcher(l *link) error {
-	stream, err := pb.NewWatchClient(l.conn).Watch(l.life, grpc.MaxCallRecvMsgSize(math.MaxInt32))
-	if err != nil {
+func (m *member) watchSignals(conn *grpc.ClientConn) (err error) {
+	if m.watches, err = pb.NewWatchClient(conn).Watch(m.life, grpc.MaxCallRecvMsgSize(math.MaxInt32)); err != nil {
 		return err
 	}
-	l.watcher = &watcher{stream: stream, byLock: map[string]*watch{}, byID: map[int64]*watch{}, lastID: signalsID}
-	l.watcher.create(signalsID, s.signals())
-	if err := s.receive(l); err != nil { // that the watch has started
+	m.watch(signalsID, m.signals())
+	if err := m.receive(); err != nil { // that the watch has started
 		return err
 	}
-	l.tasks.Go(func() {
-		for l.life.Err() == nil {
-			if err := s.receive(l); err != nil {
-				l.end(err)
+	m.link.Go(func() {
+		for m.life.Err() == nil {
+			if err := m.receive(); err != nil {
+				m.link.End(err)
 			}
 		}
 	})
 	return nil
 }
 
-func (s *store) receive(l *link) error {
-	news, err := l.watcher.stream.Recv()
+func (m *member) receive() error {
+	news, err := m.watches.Recv()
 	switch {
 	case err != nil:
 		return err
@@ -80,123 +46,57 @@ func (s *store) receive(l *link) error {
 	case news.Created && news.WatchId == 0: // it numbers watches by itself, so their news would go astray
 		return errProxy
 	case news.WatchId != signalsID:
-		l.wake(l.watcher.note(news))
-	case !s.inspectOnly:
+		m.link.Departed(engine.WatchID(news.WatchId), departures(news))
+	default:
 		for _, event := range news.Events {
-			s.onSignal(l, event)
+			m.onSignal(event)
 		}
 	}
 	return nil
 }
 
-func (s *store) onSignal(l *link, event *mvccpb.Event) {
-	id, isSession := strings.CutPrefix(string(event.Kv.Key), s.alive(""))
-	own := s.currentSession()
-	switch {
-	case !isSession:
-		s.wakeTickets(l, own, string(event.Kv.Value))
-	case event.Type == mvccpb.PUT:
-	case own != nil && own.id == id:
-		wake.Signal(l.suspected)
-	default:
-		l.tasks.Go(func() { s.bury(l, id, func() {}) })
-	}
-}
-
-// note takes in news of one lock, and returns whom to wake.
-func (w *watcher) note(news *pb.WatchResponse) (due []engine.TicketID) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	queue := w.byID[news.WatchId]
-	if queue == nil {
-		return nil
-	}
+func departures(news *pb.WatchResponse) (n int) {
 	if news.Created {
-		queue.departures += everyone
+		return engine.Everyone
 	}
 	for _, event := range news.Events {
 		if event.Type == mvccpb.DELETE {
-			queue.departures++
+			n++
 		} else if event.Kv.Lease != 0 { // a ticket is now kept, and waiters must learn until when
-			queue.departures += everyone
+			return engine.Everyone
 		}
 	}
-	for id, at := range queue.waiters {
-		if at <= queue.departures {
-			due = append(due, id)
-			delete(queue.waiters, id)
-		}
-	}
-	return due
+	return n
 }
 
-// look returns a lock's count so far, and whether a ticket is set to be woken.
-func (w *watcher) look(t engine.Ticket) (_ count, isSet bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	queue := w.byLock[t.Lock]
-	if queue == nil {
-		return count{}, false
-	}
-	_, isSet = queue.waiters[t.ID]
-	return count{queue, queue.departures}, isSet
-}
-
-// set has a ticket woken when more have left than before. It reports false if they have.
-func (w *watcher) set(t engine.Ticket, prefix string, before count, more int) bool {
-	w.mu.Lock()
-	queue, exists := w.byLock[t.Lock]
-	if !exists {
-		w.lastID++
-		queue = &watch{id: w.lastID, waiters: map[engine.TicketID]int64{}}
-		w.byLock[t.Lock], w.byID[queue.id] = queue, queue
-	}
-	at := before.departures + int64(more)
-	if before.of != queue { // it may have missed some, so the ticket asks again once it has started
-		at = everyone
-	}
-	queue.waiters[t.ID], queue.isIdle = at, false
-	isAhead := at > queue.departures
-	w.mu.Unlock()
-	if !exists {
-		w.create(queue.id, prefix)
-	}
-	return isAhead
-}
-
-func (w *watcher) unset(t engine.Ticket) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if queue := w.byLock[t.Lock]; queue != nil {
-		delete(queue.waiters, t.ID)
+func (m *member) onSignal(event *mvccpb.Event) {
+	id, isSession := strings.CutPrefix(string(event.Kv.Key), m.alive(""))
+	switch {
+	case !isSession:
+		m.link.WakeAll(string(event.Kv.Value))
+	case event.Type == mvccpb.PUT:
+	case id == m.own.id:
+		m.link.LookNow()
+	default:
+		m.link.Go(func() { m.bury(id, func() {}) })
 	}
 }
 
-// dropIdle ends the watches that nobody has used since its last call.
-func (w *watcher) dropIdle() {
-	var dropped []int64
-	w.mu.Lock()
-	for lock, queue := range w.byLock {
-		if queue.isIdle {
-			dropped = append(dropped, queue.id)
-			delete(w.byLock, lock)
-			delete(w.byID, queue.id)
-		}
-		queue.isIdle = len(queue.waiters) == 0
-	}
-	w.mu.Unlock()
-	for _, id := range dropped {
-		w.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: id}}})
-	}
+// Watch implements engine.Watcher.
+func (m *member) Watch(id engine.WatchID, lock string) { m.watch(int64(id), m.queue(lock)) }
+
+// Unwatch implements engine.Watcher.
+func (m *member) Unwatch(id engine.WatchID) {
+	m.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: int64(id)}}})
 }
 
-func (w *watcher) create(id int64, prefix string) {
+func (m *member) watch(id int64, prefix string) {
 	request := &pb.WatchCreateRequest{WatchId: id, Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix))}
-	w.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: request}})
+	m.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: request}})
 }
 
-func (w *watcher) send(request *pb.WatchRequest) {
-	w.sending.Lock()
-	defer w.sending.Unlock()
-	_ = w.stream.Send(request) // Recv reports why the stream has failed
+func (m *member) send(request *pb.WatchRequest) {
+	m.sending.Lock()
+	defer m.sending.Unlock()
+	_ = m.watches.Send(request) // Recv reports why the stream has failed
 }

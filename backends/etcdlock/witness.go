@@ -1,7 +1,6 @@
 package etcdlock
 
 import (
-	"cmp"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -11,41 +10,42 @@ import (
 // witnessTTL is about 30 years, in seconds.
 const witnessTTL = 1_000_000_000
 
-// awaitSettled waits if etcd may have only just lost locks, so that their holders hear
-// of it first. The witness key's lease is never renewed, and etcd winds every lease
+// readWitness puts grants off if etcd may have only just lost locks, so that their holders
+// hear of it first. The witness key's lease is never renewed, and etcd winds every lease
 // back when it gets a leader. So what is used of that lease is the time since the last
 // start, restore or election, or since the prefix was deleted.
-func (s *store) awaitSettled(l *link) error {
-	var age time.Duration
-	err := s.inTime(l, func() error {
-		witness, err := l.kv.Get(l.life, s.witness())
-		if err != nil {
-			return err
-		}
-		if len(witness.Kvs) == 0 {
-			return s.writeWitness(l)
-		}
-		lease, err := l.leases.LeaseTimeToLive(l.life, &pb.LeaseTimeToLiveRequest{ID: witness.Kvs[0].Lease})
-		if lease.GetTTL() > 0 {
-			age = time.Duration(lease.GrantedTTL-lease.TTL-1) * time.Second // what remains is rounded down
-		}
-		return err
-	})
-	if err == nil && age < s.settling {
-		l.pause(s.settling)
+func (m *member) readWitness() error {
+	age, err := m.witnessAge()
+	if age < m.settling {
+		m.grantsFrom = time.Now().Add(m.settling)
 	}
-	return cmp.Or(err, l.life.Err())
+	return err
 }
 
-func (s *store) writeWitness(l *link) error {
-	lease, err := l.leases.LeaseGrant(l.life, &pb.LeaseGrantRequest{TTL: witnessTTL})
+func (m *member) witnessAge() (time.Duration, error) {
+	witness, err := m.kv.Get(m.life, m.witness())
+	if err != nil {
+		return 0, err
+	}
+	if len(witness.Kvs) == 0 {
+		return 0, m.writeWitness()
+	}
+	lease, err := m.leases.LeaseTimeToLive(m.life, &pb.LeaseTimeToLiveRequest{ID: witness.Kvs[0].Lease})
+	if lease.GetTTL() <= 0 {
+		return 0, err
+	}
+	return time.Duration(lease.GrantedTTL-lease.TTL-1) * time.Second, nil // what remains is rounded down
+}
+
+func (m *member) writeWitness() error {
+	lease, err := m.leases.LeaseGrant(m.life, &pb.LeaseGrantRequest{TTL: witnessTTL})
 	if err != nil {
 		return err
 	}
-	put := clientv3.OpPut(s.witness(), "", clientv3.WithLease(clientv3.LeaseID(lease.ID)))
-	replies, _, err := l.do(l.life, []clientv3.Cmp{createdAt(s.witness(), 0)}, put)
+	put := clientv3.OpPut(m.witness(), "", clientv3.WithLease(clientv3.LeaseID(lease.ID)))
+	replies, _, err := m.do(m.life, []clientv3.Cmp{createdAt(m.witness(), 0)}, put)
 	if err == nil && replies == nil { // another was first
-		_, err = l.leases.LeaseRevoke(l.life, &pb.LeaseRevokeRequest{ID: lease.ID})
+		_, err = m.leases.LeaseRevoke(m.life, &pb.LeaseRevokeRequest{ID: lease.ID})
 	}
 	return err
 }

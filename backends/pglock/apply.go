@@ -2,16 +2,9 @@ package pglock
 
 import (
 	"context"
-	"math"
-	"time"
 
-	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/engine"
-	"github.com/distlock/distlock/internal/wake"
 )
-
-// A token is the server's time, so a turn's tokens must not run ahead of that clock.
-const tokenPace = 1100 * time.Nanosecond
 
 // requests are a batch's operations, sorted into the arguments of distlock_apply.
 type requests struct {
@@ -67,95 +60,51 @@ func (r *reply) outcomes() map[int64]engine.Outcome {
 // idOf spreads the owners' tickets over the index, and never gives the canary's 0.
 func (s *store) idOf(ticket engine.TicketID) int64 { return s.owner + int64(ticket) }
 
-// Apply implements engine.Store.
-func (s *store) Apply(ctx context.Context, ops []*engine.Op) ([]engine.Result, error) {
-	results := make([]engine.Result, len(ops))
-	v, c, err := s.prepare(ctx)
-	if err != nil {
-		for i := range results {
-			results[i].Err = err
-		}
-		return results, nil
-	}
-	defer s.pool.put(c)
-
+// Apply implements engine.Conn.
+func (s *store) Apply(ctx context.Context, ops []*engine.Op, results []engine.Result) error {
 	var batch requests
-	obstacle := s.obstacle(v)
-	for i, op := range ops {
-		if op.Verb.Claims() && obstacle != nil {
-			results[i].Err = obstacle
-		} else {
-			batch.add(op, s.idOf(op.ID))
-		}
+	for _, op := range ops {
+		batch.add(op, s.idOf(op.ID))
 	}
-	if batch.stripes == 0 {
-		return results, nil
+	r, err := s.send(ctx, &batch)
+	if isSchemaMissing(err) {
+		s.damaged.Store(true)
 	}
-	sent := time.Now()
-	r, err := s.send(ctx, c, v, &batch)
+	if isSchemaMissing(err) || hasCode(err, outOfDate) {
+		s.link.LookNow()
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
+	s.writes.Add(int64(len(r.Granted) + len(r.Queued) + len(batch.renewals)))
 	outcomes := r.outcomes()
 	for i, op := range ops {
-		if results[i].Err == nil {
-			results[i] = s.resultOf(op, outcomes[s.idOf(op.ID)], v, sent, r.At)
-		}
+		results[i] = engine.Result{Outcome: outcomeOf(op.Verb, outcomes[s.idOf(op.ID)]), Grant: engine.GrantAt(r.At)}
 	}
-	return results, nil
+	return nil
 }
 
-func (s *store) prepare(ctx context.Context) (*view, *conn, error) {
-	if s.inspectOnly {
-		return nil, nil, errInspectOnly
-	}
-	v, err := s.awaitView(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	c, err := s.pool.get(ctx)
-	return v, c, s.explain(err)
-}
-
-func (s *store) send(ctx context.Context, c *conn, v *view, b *requests) (r reply, err error) {
+func (s *store) send(ctx context.Context, b *requests) (r reply, err error) {
 	deadline, _ := ctx.Deadline()
+	seen := s.seen.Load()
 	sql := s.statement("apply", s.owner, s.process.PID, []byte(s.process.Host), engine.Liveness, b.stripes,
-		v.Epoch, !s.graceOff, s.serverTime(deadline), b.records, b.renewals, b.releases, b.keeps, b.firsts, b.claims)
+		seen.Epoch, !s.graceOff, seen.serverTime(deadline), b.records, b.renewals, b.releases, b.keeps, b.firsts, b.claims)
 	if len(b.records) > 0 {
 		sql = durably + sql
 	}
-	if err := c.exec(ctx, sql, &r); err != nil {
-		if isSchemaMissing(err) {
-			s.damaged.Store(true)
-		}
-		if hasCode(err, outOfDate) || isSchemaMissing(err) {
-			wake.Signal(s.lookNow)
-		}
-		return r, s.explain(err)
-	}
-	s.noteServerTime(r.At)
-	s.writes.Add(int64(len(r.Granted) + len(r.Queued) + len(b.renewals)))
-	if len(r.Queued) > 0 {
-		wake.Signal(s.queued)
-	}
-	return r, nil
+	err = s.pool.exec(ctx, sql, &r)
+	return r, err
 }
 
-func (s *store) resultOf(op *engine.Op, listed engine.Outcome, v *view, sent time.Time, at int64) engine.Result {
-	result := engine.Result{Outcome: listed}
+// outcomeOf fills in what a reply leaves unsaid.
+func outcomeOf(verb engine.Verb, listed engine.Outcome) engine.Outcome {
 	switch {
-	case op.Verb == engine.Try && listed == engine.Queued, listed == 0 && !op.Verb.Claims():
-		result.Outcome = engine.Absent
+	case verb == engine.Try && listed == engine.Queued, listed == 0 && !verb.Claims():
+		return engine.Absent
 	case listed == 0:
-		result.Outcome = engine.Waiting
-	case listed == engine.Granted:
-		result.Grant = driver.Grant{Token: at, SpareTokens: math.MaxInt32 - 1, TokenPace: tokenPace}
-	case op.Verb == engine.Renew:
-		result.Unconfirmed = s.staleness(v)
+		return engine.Waiting
 	}
-	// The lease is dated early enough to end within the look's promise.
-	result.Lease.Start = sent.Add(min(v.sent.Add(s.promise()-op.Lease).Sub(sent), 0))
-	return result
+	return listed
 }
 
 // keepAlive is the engine's KeepAlive. If it fails, no lock is quiet.

@@ -59,14 +59,12 @@ func isTLSRefusal(err error) bool {
 	return strings.HasSuffix(err.Error(), "server refused TLS connection")
 }
 
-// explain marks the errors that trying again cannot mend, and adds the cure.
-func (s *store) explain(err error) error {
+// Explain implements engine.Store.
+func (s *store) Explain(err error) error {
 	switch {
-	case err == nil:
-		return nil
 	case errors.Is(err, pgconn.ErrReadOnlyConnection) || hasCode(err, readOnly):
 		const cause = "the server is a standby, or is read-only, and locks need the primary"
-		if s.view.Load() != nil { // the address has led to a primary, so this may be a failover
+		if s.hasLooked() { // the address has led to a primary, so this may be a failover
 			return fmt.Errorf("%s: %w", cause, err)
 		}
 		return fmt.Errorf("%w: %s: %w", driver.ErrRefused, cause, err)

@@ -10,16 +10,10 @@ import (
 
 // inquire runs a statement for an operator. Where there is no schema there are no locks.
 func (s *store) inquire(ctx context.Context, sql string, reply any) error {
-	s.closing.RLock()
-	defer s.closing.RUnlock()
-	if s.life.Err() != nil {
-		return driver.ErrClosed
-	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	defer context.AfterFunc(s.life, cancel)()
 	if err := s.pool.exec(ctx, sql, reply); !isSchemaMissing(err) {
-		return s.explain(err)
+		return err
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ begin
     exit when holders > most;
     if t.state = 'waiting' then
       update distlock_tickets set state = 'offered', expires = at + liveness where id = t.id and owner = t.owner;
-      perform pg_notify('distlock_' || t.owner, t.id::text) where t.id <> all (claimants);
+      perform pg_notify('distlock_' || t.owner, (t.id - t.owner)::text) where t.id <> all (claimants);
     end if;
     exit when holders = most;
   end loop;
@@ -184,5 +184,5 @@ end $$;
 -- The tickets that would be woken, for an owner who cannot listen.
 create or replace function distlock_wakeups(me bigint) returns bigint[] language plpgsql as $$
 begin
-  return array(select id from distlock_tickets where owner = me and state in ('offered', 'broken'));
+  return array(select id - me from distlock_tickets where owner = me and state in ('offered', 'broken'));
 end $$;

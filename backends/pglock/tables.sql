@@ -6,7 +6,7 @@
 create unlogged table if not exists distlock_tickets (
   key         uuid   not null,
   place       bigint not null,
-  id          bigint not null,
+  id          bigint not null, -- its owner plus its number there, which is what a wake-up carries
   owner       bigint not null, -- a random number for each Backend
   -- waiting, offered (its time has come, and it must claim), granted, broken or kept
   state       text   not null,

@@ -18,7 +18,7 @@ const (
 func (s *store) keepUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if s.view.Load() == nil {
+	if !s.hasLooked() {
 		return
 	}
 	if s.damaged.Swap(false) {
@@ -28,17 +28,5 @@ func (s *store) keepUp(ctx context.Context) {
 	if s.writes.Load() >= vacuumAfter {
 		s.writes.Store(0)
 		_ = s.pool.exec(ctx, fmt.Sprintf(`vacuum (skip_locked) "%s".distlock_tickets`, s.namespace), nil)
-	}
-}
-
-// repeat calls chore until ctx ends, with a pause of period before each call.
-func repeat(ctx context.Context, period time.Duration, chore func(context.Context)) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(period):
-			chore(ctx)
-		}
 	}
 }

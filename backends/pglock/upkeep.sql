@@ -21,7 +21,7 @@ begin
     update distlock_tickets set state = 'broken', expires = least(expires, at + lease) where key = lock_key and state = 'granted'
     returning owner, id
   loop
-    perform pg_notify('distlock_' || t.owner, t.id::text);
+    perform pg_notify('distlock_' || t.owner, (t.id - t.owner)::text);
   end loop;
   perform distlock_advance(lock_key, at, liveness, '{}');
 end $$;

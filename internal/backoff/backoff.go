@@ -3,6 +3,7 @@
 package backoff
 
 import (
+	"context"
 	"math/rand/v2"
 	"time"
 )
@@ -13,4 +14,14 @@ import (
 func Delay(failures int) time.Duration {
 	d := min(5*time.Millisecond<<min(failures, 7), 500*time.Millisecond)
 	return d/2 + rand.N(d/2)
+}
+
+// Sleep reports whether d passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }

@@ -27,11 +27,11 @@ func open(store engine.Store, lease time.Duration) driver.Backend {
 func TestConformance(t *testing.T) {
 	backendtest.Run(t, backendtest.Harness{NewStore: func(*testing.T) backendtest.Store {
 		server := &table{queues: map[string][]*row{}, records: map[string]time.Time{}}
-		connect := func() *client { return &client{server, make(chan engine.TicketID, 256)} }
+		connect := func() *client { return &client{table: server, wakeUps: make(chan engine.TicketID, 256)} }
 		return backendtest.Store{
 			Open: func(lease time.Duration) (driver.Backend, error) { return open(connect(), lease), nil },
 			OpenFaulty: func(lease time.Duration) (driver.Backend, backendtest.Link, error) {
-				l := &link{Store: connect()}
+				l := &link{Conn: connect()}
 				l.Heal()
 				return open(l, lease), l, nil
 			},
@@ -41,7 +41,7 @@ func TestConformance(t *testing.T) {
 
 // link is a Store behind a network that fails.
 type link struct {
-	engine.Store
+	engine.Conn
 
 	mu    sync.Mutex
 	fault fault
@@ -54,6 +54,9 @@ type fault struct {
 }
 
 var errReset = errors.New("connection reset")
+
+func (l *link) Connect(*engine.Link) (engine.Conn, error) { return l, nil }
+func (l *link) Explain(err error) error                   { return err }
 
 func (l *link) Cut()                         { l.set(fault{refuses: true}) }
 func (l *link) BlackHole()                   { l.set(fault{dropsRequests: true}) }
@@ -111,14 +114,21 @@ func carry[T any](ctx context.Context, l *link, request func() (T, error)) (repl
 	return reply, err
 }
 
-func (l *link) Apply(ctx context.Context, ops []*engine.Op) ([]engine.Result, error) {
+func (l *link) Apply(ctx context.Context, ops []*engine.Op, results []engine.Result) error {
 	ops = slices.Clone(ops) // a stalled request outlives this call
 	for i, op := range ops {
 		ops[i] = new(*op)
 	}
-	return carry(ctx, l, func() ([]engine.Result, error) { return l.Store.Apply(ctx, ops) })
+	reply, err := carry(ctx, l, func() ([]engine.Result, error) {
+		reply := make([]engine.Result, len(ops))
+		return reply, l.Conn.Apply(ctx, ops, reply)
+	})
+	if err == nil {
+		copy(results, reply)
+	}
+	return err
 }
 
 func (l *link) Queue(ctx context.Context, lock string) ([]engine.Entry, error) {
-	return carry(ctx, l, func() ([]engine.Entry, error) { return l.Store.Queue(ctx, lock) })
+	return carry(ctx, l, func() ([]engine.Entry, error) { return l.Conn.Queue(ctx, lock) })
 }

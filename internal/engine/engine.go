@@ -10,12 +10,19 @@
 //   - It sums up a queue for Status (inspect.go).
 //   - On Close it tells waiters and holders, and lets releases finish.
 //
-// Most stores are a few blocking calls: see [Store] and [NewBatched]. One that
-// routes and batches operations by itself is a [Transport], for [New].
+// Most stores are a few blocking calls: see [Store] and [NewBatched]. For those:
+//
+//   - It connects again when a link ends, looks at the server once a second, and
+//     grants nothing while that may have forgotten locks (lookout.go, link.go).
+//   - It sends operations in batches, and dates their leases (batched.go).
+//   - It listens or polls for wake-ups (listen.go), or works them out (watches.go).
+//
+// A store that routes and batches operations by itself is a [Transport], for [New].
 package engine
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -25,6 +32,9 @@ import (
 
 // closeGrace is how long Close waits for releases in flight.
 const closeGrace = time.Second
+
+// ErrInspectOnly answers a claim on a Backend that takes no locks.
+var ErrInspectOnly = fmt.Errorf("%w: the Backend was opened with InspectOnly", driver.ErrRefused)
 
 // Transport carries operations to a store.
 type Transport interface {
@@ -53,6 +63,9 @@ type Config struct {
 	// refuse a claim that reaches it later than that, since the Engine has cleaned
 	// up by then, and the ticket would block others until it expired.
 	RequestTimeout time.Duration
+
+	// InspectOnly has every claim refused.
+	InspectOnly bool
 
 	// OnAwaited, if set, is told when a lock gets its first waiter in this Engine,
 	// and when it loses its last. It is for a store that listens lock by lock. It

@@ -75,6 +75,28 @@ func (e *Engine) Break(ctx context.Context, lock string) error {
 	return e.transport.Break(ctx, lock)
 }
 
+// The batcher's Inspector is the Conn of the link that is up.
+
+func (b *batcher) Queue(ctx context.Context, lock string) (entries []Entry, _ error) {
+	err := b.lookout.use(ctx, func(ctx context.Context, r *report) (err error) {
+		entries, err = r.link.conn.Queue(ctx, lock)
+		return err
+	})
+	return entries, err
+}
+
+func (b *batcher) Locks(ctx context.Context, prefix string) (locks []string, _ error) {
+	err := b.lookout.use(ctx, func(ctx context.Context, r *report) (err error) {
+		locks, err = r.link.conn.Locks(ctx, prefix)
+		return err
+	})
+	return locks, err
+}
+
+func (b *batcher) Break(ctx context.Context, lock string) error {
+	return b.lookout.use(ctx, func(ctx context.Context, r *report) error { return r.link.conn.Break(ctx, lock) })
+}
+
 func (e *Engine) isClosed() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -148,4 +148,7 @@ type Result struct {
 	// InDoubt says that a copy of the operation got no reply. That copy may have
 	// been applied, or may be within the RequestTimeout.
 	InDoubt bool
+
+	// Obstacle is what a Watcher says of a ticket that must wait.
+	Obstacle Obstacle
 }

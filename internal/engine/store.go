@@ -2,144 +2,90 @@ package engine
 
 import (
 	"context"
-	"fmt"
-	"sync"
-	"sync/atomic"
+	"math"
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
-	"github.com/distlock/distlock/internal/backoff"
-	"github.com/distlock/distlock/internal/batch"
 )
 
 // Store is a store whose calls block. table_test.go has a whole one.
 type Store interface {
+	// Connect begins a link to the server. When that fails or ends, it is called again
+	// after a pause, and once nothing uses the Conn before.
+	Connect(link *Link) (Conn, error)
+
+	// Explain is given each error of the store's on its way to a caller. It adds the
+	// cure, and marks with driver.ErrRefused what trying again cannot mend.
+	Explain(err error) error
+}
+
+// Conn is a Store for the life of one Link. Each context that it is given ends with
+// that, and nothing else is called until a Look has succeeded.
+type Conn interface {
 	Inspector
 
-	// Apply runs ops, each atomically and in order, and returns a Result for each.
-	// No two are of one ticket, unless both release it. An error means that any of
-	// them may have run, or may until the deadline of ctx, which is never a caller's.
+	// Look finds out whether the server still has what was written to it. It is called
+	// about once a second, and sets its own time limit. After a failure, batches go on
+	// by the last View until that is too old, or the link ends.
+	Look(ctx context.Context) (View, error)
+
+	// Apply runs ops, each atomically and in order, and sets their results. No two are of
+	// one ticket, unless both release it. A Result needs no Lease or RoundTrip.
 	//
-	// A Result's Err says that its operation has certainly not run. Otherwise its
-	// Lease.Start and RoundTrip are those of the call, unless they are set.
-	Apply(ctx context.Context, ops []*Op) ([]Result, error)
-
-	// Close is called last, when no Apply or Listen is running.
-	Close() error
+	// An error is the answer to those that have no Outcome. Unless it is Unsent, any
+	// of them may have run, or may until the deadline of ctx, which is never a caller's.
+	Apply(ctx context.Context, ops []*Op, results []Result) error
 }
 
-// Notifier is a Store that can push wake-ups. The waiters of any other poll.
+// View is the outcome of a Look. Its two times make a server that forgets safe: if it has
+// lost locks, a store puts GrantsFrom after every Until that their holders can have seen.
+type View struct {
+	Until      time.Time // no lease outlasts it
+	GrantsFrom time.Time // no claim is sent before it
+
+	// Changed says that tickets may have gone since the last View. All are then asked
+	// about, so that their holders are told now.
+	Changed bool
+}
+
+// Unsent marks an error of Apply's that came before anything left this process.
+type Unsent struct{ Err error }
+
+func (u Unsent) Error() string { return u.Err.Error() }
+func (u Unsent) Unwrap() error { return u.Err }
+
+// Notifier is a Conn whose server knows whose turn has come. If a Conn is neither this
+// nor a Watcher, its waiters poll.
 type Notifier interface {
-	// Listen calls ready once it will miss no wake-up, and passes each to e.Wake or
-	// e.WakeOldest. It returns when ctx ends or its connection fails, and is then
-	// called again after a pause.
-	Listen(ctx context.Context, e *Engine, ready func()) error
+	// Listen calls ready once it will miss no wake-up, and passes each to Link.Wake. It
+	// returns when ctx ends or its connection fails, and is then called again after a pause.
+	Listen(ctx context.Context, ready func()) error
 }
 
-// NewBatched returns an Engine that owns store. Operations that come while the
-// store is busy are applied together, within limits.
-func NewBatched(store Store, config Config, limits batch.Limits) *Engine {
-	b := &batched{Store: store, timeout: config.RequestTimeout}
-	b.life, b.stop = context.WithCancel(context.Background())
-	b.batcher = batch.New(limits, b.apply)
-	e := New(b, config)
-	if notifier, ok := store.(Notifier); ok {
-		b.listener.Go(func() { b.listen(notifier, e) })
-	}
-	return e
+// Watcher is a Conn whose server can tell only that tickets have left a queue. Its
+// tickets need no heartbeats, and it gives a waiting one's Result an Obstacle.
+type Watcher interface {
+	// Watch has Link.Departed called for each ticket that leaves a lock's queue, and with
+	// Everyone once it will miss none. If it fails, it ends the link.
+	Watch(id WatchID, lock string)
+	Unwatch(id WatchID)
 }
 
-// batched is the Transport to a Store.
-type batched struct {
-	Store
-	timeout time.Duration
-	batcher *batch.Batcher[*Op]
-
-	life      context.Context
-	stop      context.CancelFunc
-	listener  sync.WaitGroup
-	listening atomic.Bool
-}
-
-func (b *batched) Send(op *Op) {
-	if !b.batcher.Add(op) {
-		op.Answer(Result{Err: driver.ErrClosed})
-	}
-}
-
-func (b *batched) Deaf() bool { return !b.listening.Load() }
-
-func (b *batched) Close() error {
-	b.stop()
-	b.batcher.Close()
-	b.listener.Wait()
-	return b.Store.Close()
-}
-
-func (b *batched) apply(ops []*Op) {
-	ops = dropAbandoned(ops)
-	if len(ops) == 0 {
-		return
-	}
-	sent := time.Now()
-	results, err := b.call(ops)
-	roundTrip := time.Since(sent)
-	for i, op := range ops {
-		if err != nil {
-			op.Answer(Result{Err: err, InDoubt: true})
-			continue
-		}
-		r := results[i]
-		if r.Err == nil && r.Lease.Start.IsZero() {
-			r.Lease.Start = sent
-		}
-		if r.RoundTrip == 0 {
-			r.RoundTrip = roundTrip
-		}
-		op.Answer(r)
-	}
-}
-
-// dropAbandoned answers the claims that nobody wants, and returns the rest of ops.
-func dropAbandoned(ops []*Op) []*Op {
-	wanted := ops[:0]
-	for _, op := range ops {
-		if op.Abandoned() {
-			op.Answer(Result{Err: context.Canceled})
-		} else {
-			wanted = append(wanted, op)
+// Admitted is the queue rule: it returns how many of the first tickets hold the lock.
+func Admitted[T any](queue []T, limitOf func(T) int32) int {
+	limit := int32(driver.Unlimited)
+	for i, t := range queue {
+		limit = min(limit, limitOf(t))
+		if i >= int(limit) {
+			return i
 		}
 	}
-	return wanted
+	return len(queue)
 }
 
-func (b *batched) call(ops []*Op) ([]Result, error) {
-	ctx, cancel := context.WithTimeout(b.life, b.timeout)
-	defer cancel()
-	results, err := b.Apply(ctx, ops)
-	switch {
-	case err != nil && b.life.Err() != nil:
-		return nil, driver.ErrClosed
-	case err == nil && len(results) != len(ops):
-		return nil, fmt.Errorf("the store gave %d results for %d operations", len(results), len(ops))
-	}
-	return results, err
-}
-
-func (b *batched) listen(notifier Notifier, e *Engine) {
-	for failures := 1; b.life.Err() == nil; failures++ {
-		// Waiters poll meanwhile, and an outage reaches them through their claims.
-		_ = notifier.Listen(b.life, e, func() {
-			b.listening.Store(true)
-			e.Recheck()
-		})
-		wasListening := b.listening.Swap(false)
-		if wasListening {
-			failures = 1
-		}
-		select {
-		case <-b.life.Done():
-		case <-time.After(backoff.Delay(failures)):
-		}
-	}
+// GrantAt makes the server's clock, in microseconds, the token, which no loss of data can
+// set back. Local tokens rise a little slower than that clock, so the next grant's is
+// higher even if the two machines' clocks run at slightly different rates.
+func GrantAt(serverTime int64) driver.Grant {
+	return driver.Grant{Token: serverTime, SpareTokens: math.MaxInt32 - 1, TokenPace: 1100 * time.Nanosecond}
 }

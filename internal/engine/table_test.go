@@ -34,21 +34,33 @@ type row struct {
 
 type client struct {
 	*table
+	link    *engine.Link
 	wakeUps chan engine.TicketID
 }
 
-func (c *client) Apply(ctx context.Context, ops []*engine.Op) ([]engine.Result, error) {
+func (c *client) Connect(link *engine.Link) (engine.Conn, error) {
+	c.link = link
+	return c, nil
+}
+
+func (c *client) Explain(err error) error { return err }
+
+// Look has nothing to check, since this server never forgets.
+func (c *client) Look(context.Context) (engine.View, error) {
+	return engine.View{Until: time.Now().Add(24 * time.Hour)}, nil
+}
+
+func (c *client) Apply(ctx context.Context, ops []*engine.Op, results []engine.Result) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if deadline, _ := ctx.Deadline(); time.Now().After(deadline) {
-		return nil, context.DeadlineExceeded // the engine has cleaned up after these
+		return context.DeadlineExceeded // the engine has cleaned up after these
 	}
-	results := make([]engine.Result, len(ops))
 	for i, op := range ops {
 		results[i] = c.apply(op)
 		c.advance(op.Lock)
 	}
-	return results, nil
+	return nil
 }
 
 func (c *client) apply(op *engine.Op) engine.Result {
@@ -102,16 +114,9 @@ func (c *client) claim(op *engine.Op, i int, otherwise engine.Outcome) engine.Re
 	return engine.Result{Outcome: engine.Granted, Grant: driver.Grant{Token: c.lastToken, SpareTokens: tokensPerGrant - 1}}
 }
 
-// admitted is the queue rule: it returns the tickets that may hold the lock.
+// admitted returns the tickets that may hold the lock.
 func admitted(queue []*row) []*row {
-	limit := int32(driver.Unlimited)
-	for i, r := range queue {
-		limit = min(limit, r.Limit)
-		if i >= int(limit) {
-			return queue[:i]
-		}
-	}
-	return queue
+	return queue[:engine.Admitted(queue, func(r *row) int32 { return r.Limit })]
 }
 
 // advance drops who has expired, wakes who may now enter, and returns the queue.
@@ -137,12 +142,12 @@ func (r *row) wake() {
 	}
 }
 
-func (c *client) Listen(ctx context.Context, e *engine.Engine, ready func()) error {
+func (c *client) Listen(ctx context.Context, ready func()) error {
 	ready()
 	for {
 		select {
 		case id := <-c.wakeUps:
-			e.Wake(id)
+			c.link.Wake(id)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -183,5 +188,3 @@ func (c *client) Break(_ context.Context, lock string) error {
 	}
 	return nil
 }
-
-func (c *client) Close() error { return nil }

@@ -91,6 +91,8 @@ func (e *Engine) leaseFor(caller *driver.Ticket) time.Duration {
 
 func (e *Engine) checkMode(caller *driver.Ticket) error {
 	switch {
+	case e.config.InspectOnly:
+		return ErrInspectOnly
 	case caller.Once && !e.config.Traits.Once:
 		return fmt.Errorf("%s cannot remember a success, so it cannot honour Once: %w", e.config.Name, errors.ErrUnsupported)
 	case !e.config.Traits.NoModes:

@@ -3,6 +3,8 @@ package engine
 import (
 	"maps"
 	"slices"
+
+	"github.com/distlock/distlock/backends/driver"
 )
 
 // Wake has the store asked about a ticket now, since it may have been let in or
@@ -11,6 +13,26 @@ func (e *Engine) Wake(id TicketID) {
 	if t := e.find(id); t != nil {
 		t.request(Claim)
 	}
+}
+
+func (e *Engine) wakeInOrder(ids []TicketID) {
+	for _, id := range ids {
+		e.Wake(id)
+	}
+}
+
+// wakeEach wakes the tickets that isDue accepts, oldest first.
+func (e *Engine) wakeEach(isDue func(*ticket) bool) {
+	var due []TicketID
+	e.mu.Lock()
+	for id, t := range e.tickets {
+		if isDue(t) {
+			due = append(due, id)
+		}
+	}
+	e.mu.Unlock()
+	slices.Sort(due)
+	e.wakeInOrder(due)
 }
 
 // Has reports whether a ticket is in use. If the store has one of this owner's
@@ -52,6 +74,16 @@ func (e *Engine) Recheck() {
 		return true
 	})
 	e.renewFrom(1)
+}
+
+// loseAll tells the holders that the store no longer has their tickets.
+func (e *Engine) loseAll() {
+	e.mu.Lock()
+	holders := e.ticketsIn(holding)
+	e.mu.Unlock()
+	for _, t := range holders {
+		t.caller.Listener.Lost(driver.ErrGone)
+	}
 }
 
 // RenewShared renews now the granted tickets that tolerate other holders.
