@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/distlock/distlock/internal/backoff"
 	"github.com/distlock/distlock/internal/storeurl"
 )
 
@@ -23,7 +24,7 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 	}
 	b := start(target.newClient(), target.config)
 	b.ownsClient = true
-	if err := b.checkMasters(ctx, awaitSettled); err != nil {
+	if err := b.awaitReady(ctx); err != nil {
 		if ctx.Err() == nil {
 			_ = b.Close()
 			err = explain(err, target.secure)
@@ -38,6 +39,19 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 	return b, nil
 }
 
+// openPatience is for how long Open tries again after a time-out. A request's is sized
+// for a lease, which an overloaded machine can miss while its process starts.
+const openPatience = 4 * time.Second
+
+func (b *Backend) awaitReady(ctx context.Context) error {
+	for began := time.Now(); ; {
+		err := b.checkMasters(ctx, awaitSettled)
+		if !isTimeout(err) || time.Since(began) > openPatience || !backoff.Sleep(ctx, backoff.Delay(1)) {
+			return err
+		}
+	}
+}
+
 // awaitSettled waits out the short pause of a server that is new. It leaves a longer
 // one to the callers, so that an application can start during it.
 func awaitSettled(ctx context.Context, m *master) error {
@@ -47,7 +61,7 @@ func awaitSettled(ctx context.Context, m *master) error {
 	}
 	settled := v.witness.GrantsFrom
 	if left := settled.sub(v.timeAt(time.Now())); v.guarded && v.isPaused() && left <= settleTime {
-		sleep(ctx, left)
+		backoff.Sleep(ctx, left)
 		// A view dates the server's clock a little late, so only one from after the pause is sure.
 		_, _ = m.watcher.await(func(v *view) bool { return v.sample.time >= settled })
 	}

@@ -182,6 +182,14 @@ func TestOpenOnASilentServerEndsWithItsContext(t *testing.T) {
 	}
 }
 
+func TestOpenOutlastsOneSlowAnswer(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t)
+	server.Pause()
+	defer time.AfterFunc(2500*time.Millisecond, server.Resume).Stop() // a request gets 1 s
+	open(t, testserver.WithParams(server.URL(), "ttl=4s"))
+}
+
 // Only the race detector can fail this test.
 func TestLentClientsFirstConnectionsDoNotRace(t *testing.T) {
 	t.Parallel()
