@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/backoff"
 	"github.com/distlock/distlock/internal/batch"
 	"github.com/distlock/distlock/internal/wake"
 )
@@ -53,7 +54,7 @@ func (c *cluster) start() {
 	c.helpers.Go(func() {
 		for life := c.backend.life; life.Err() == nil; {
 			c.survey()
-			sleep(life, lookPeriod/2)
+			backoff.Sleep(life, lookPeriod/2)
 			select {
 			case <-life.Done():
 			case <-c.changed:

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/distlock/distlock/backends/driver"
+	"github.com/distlock/distlock/internal/engine"
 )
 
 //go:embed witness.lua
@@ -122,7 +122,7 @@ func (w *watcher) read(ctx context.Context, known *view) (*view, info, error) {
 	v := &view{memory: memory{sample: newSample(about, now)}, sampledAt: time.Now(), witnessKey: key, witnessText: stored.Val()}
 	v.noExpiry = v.sample.eviction == evictsVolatile && b.layout.canSpare()
 	if b.inspectOnly {
-		v.refusal = fmt.Errorf("%w: the Backend was opened with InspectOnly", driver.ErrRefused)
+		v.refusal = engine.ErrInspectOnly
 		return v, about, nil
 	}
 	if err := about.check(); err != nil && !b.infoOptional {

@@ -2,10 +2,8 @@ package redislock
 
 import (
 	_ "embed"
-	"math"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/engine"
@@ -63,11 +61,8 @@ func (l *queueLayout) commands(noExpiry bool) []string {
 // key makes the whole name the hash tag, so that braces in it cannot choose a slot.
 func (l *queueLayout) key(lock string) string { return l.keysPrefix + l.escaper.Replace(lock) + "}" }
 
-// grant makes the server's clock the token, which no loss of data can set back.
-// Local tokens rise a little slower than that clock, so the next grant's is
-// higher even if the two machines' clocks run at slightly different rates.
 func (l *queueLayout) grant(serverTime int64) driver.Grant {
-	return driver.Grant{Token: serverTime, SpareTokens: math.MaxInt32 - 1, TokenPace: 1100 * time.Nanosecond}
+	return engine.GrantAt(serverTime)
 }
 
 // queue.lua publishes "<reason><ticket>\n<key>" to a ticket's owner, for one of two reasons.

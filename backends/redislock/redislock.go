@@ -153,16 +153,6 @@ func (b *Backend) read(ctx context.Context, key string, fn func(redis.Cmdable) e
 	return err
 }
 
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 func (b *Backend) warnOnce(message string, args ...any) {
 	if _, warned := b.warned.LoadOrStore(message, struct{}{}); !warned {
 		b.logger.Warn("distlock: "+message, args...)

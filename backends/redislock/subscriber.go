@@ -84,7 +84,7 @@ func (s *subscriber) run(ctx context.Context) {
 			s.backend.warnOnce("Redis does not allow the wake-up channel, so waiters poll", "cause", classify(err))
 			pause = deniedPause
 		}
-		sleep(ctx, pause)
+		backoff.Sleep(ctx, pause)
 	}
 }
 

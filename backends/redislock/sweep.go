@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/distlock/distlock/internal/backoff"
 	"github.com/distlock/distlock/internal/engine"
 )
 
@@ -20,7 +21,7 @@ import (
 func (m *master) sweep() {
 	// The first step comes at once, since a command may not live for a second.
 	_, _ = m.watcher.first()
-	for ok := true; ok; ok = sleep(m.life, lookPeriod) {
+	for ok := true; ok; ok = backoff.Sleep(m.life, lookPeriod) {
 		policyChanged := m.watcher.expiryReturned.Swap(false)
 		v := m.watcher.view.Load()
 		if v == nil || !v.noExpiry && !policyChanged {
@@ -29,11 +30,11 @@ func (m *master) sweep() {
 		work := m.sweepSome
 		if !v.noExpiry {
 			work = m.sweepAll
-			sleep(m.life, settleTime) // until the other Backends have seen the change too
+			backoff.Sleep(m.life, settleTime) // until the other Backends have seen the change too
 		}
 		if err := classify(m.withConn(func(c *conn) error { return work(m.life, c, v.witnessKey) })); isRefusal(err) {
 			m.backend.warnOnce("Redis does not allow SCAN, so the lock of a dead process stays in memory until it is next used", "cause", err)
-			sleep(m.life, deniedPause)
+			backoff.Sleep(m.life, deniedPause)
 		}
 	}
 }
@@ -106,7 +107,7 @@ func (m *master) sweepKeys(keys []string) int64 {
 // several holders. The script of the first release takes no expiry for one that is too
 // near, and sets one of 1.5 s or more for the sake of one holder, which would end the others.
 func (b *Backend) keepSharedLocksLasting() {
-	for sleep(b.life, lookPeriod) {
+	for backoff.Sleep(b.life, lookPeriod) {
 		if b.topology.storesWithoutExpiry() {
 			b.engine.RenewShared()
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/distlock/distlock/internal/backoff"
 	"github.com/distlock/distlock/internal/wake"
 )
 
@@ -56,7 +57,7 @@ func (w *watcher) run() {
 		_, _ = w.refresh(w.isRedialDue()) // whoever needs the error reads w.failure
 		w.mu.Unlock()
 		m.idle.closeStale(m.client.Options().ConnMaxLifetime)
-		sleep(m.life, restBetweenLooks)
+		backoff.Sleep(m.life, restBetweenLooks)
 		select {
 		case <-m.life.Done():
 		case <-ticks.C:
