@@ -99,7 +99,9 @@ func (m *member) checkSession(ctx context.Context) (owner, error) {
 	if err == nil && (stored.revision < known || stored.isBuried) {
 		m.own.isOver.Store(true)
 		m.link.LoseAll(errSessionOver)
-		m.logger.Warn("distlock: etcd has lost this process's session, or gave it up for dead", "prefix", m.prefix)
+		m.link.Go(func() { // so that a slow log does not keep holders from being told
+			m.logger.Warn("distlock: etcd has lost this process's session, or gave it up for dead", "prefix", m.prefix)
+		})
 		err = errSessionOver
 	}
 	return stored, err

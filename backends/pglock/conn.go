@@ -20,13 +20,17 @@ const (
 	connectTimeout = 5 * time.Second
 	// dialTimeout is for all of them, and for the hooks of a lent pool.
 	dialTimeout = time.Minute
+	// A connection that has been idle for trustedIdle has pingTimeout to show that it is alive.
+	trustedIdle, pingTimeout = 2 * time.Second, 500 * time.Millisecond
 )
 
 // conn is one connection to a primary.
 type conn struct {
 	*pgx.Conn
-	server string // when it started, which tells one from another
-	pooled bool   // a pooler is in between
+	server     string // when it started, which tells one from another
+	pooled     bool   // a pooler is in between
+	generation int64  // the pool's, when this was made
+	idleSince  time.Time
 }
 
 // connect makes a connection as the pool of that configuration would.
@@ -95,6 +99,9 @@ func (c *conn) identify(ctx context.Context) error {
 // isAlive finds out that idle_session_timeout, a pooler or a firewall has ended a spare
 // connection, before a batch fails on it.
 func (c *conn) isAlive(ctx context.Context) bool {
+	if time.Since(c.idleSince) < trustedIdle {
+		return true
+	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	return c.Ping(ctx) == nil

@@ -34,8 +34,10 @@ func (s *sighting) serverTime(t time.Time) int64 { return s.At + t.Sub(s.receive
 // Look implements engine.Conn. It makes the schema if that is missing.
 func (s *store) Look(ctx context.Context) (engine.View, error) {
 	err := s.pool.use(ctx, func(c *conn) error { // connecting has time-outs of its own
-		if s.inspectOnly {
-			return nil
+		if s.inspectOnly { // only so that a connection which has died is replaced
+			ping, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			return c.Ping(ping)
 		}
 		if err := s.lookOn(ctx, c); !isSchemaMissing(err) {
 			return err
@@ -73,7 +75,9 @@ func (s *store) lookOn(ctx context.Context, c *conn) error {
 	}
 	next.view.Changed = s.hasLooked() && (next.Epoch != last.Epoch || next.GrantsFrom != last.GrantsFrom)
 	if next.view.Changed {
-		s.logger.Warn("distlock: PostgreSQL has restarted or lost its locks", "pause", max(time.Until(next.view.GrantsFrom), 0))
+		s.link.Go(func() { // so that a slow log does not keep holders from being told
+			s.logger.Warn("distlock: PostgreSQL has restarted or lost its locks", "pause", max(time.Until(next.view.GrantsFrom), 0))
+		})
 	}
 	s.seen.Store(next)
 	return nil

@@ -91,13 +91,13 @@ func start(server *pgxpool.Config, c config) engine.Batched {
 		RequestTimeout: c.requestTimeout(),
 		InspectOnly:    c.inspectOnly,
 		KeepAlive:      s.keepAlive,
-	}, batch.Limits{Size: 256, InFlight: poolSize, Overlap: 64})
+	}, batch.Limits{Size: 256, InFlight: poolSize - 1, Overlap: 64})
 }
 
 // Connect implements engine.Store.
 func (s *store) Connect(link *engine.Link) (engine.Conn, error) {
-	s.link = link
-	link.OnEnd(s.pool.conns.Close)
+	s.link, s.pool.life = link, link.Context()
+	link.OnEnd(s.pool.close)
 	link.Every(sweepPeriod, s.keepUp)
 	link.Every(s.ttl/4, s.pool.checkAddress)
 	return s, nil

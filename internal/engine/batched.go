@@ -89,6 +89,8 @@ func (b *batcher) screen(r *report, ops []*Op) []*Op {
 	wanted := ops[:0]
 	for _, op := range ops {
 		switch {
+		case b.lookout.config.InspectOnly: // a release that only carries a record
+			op.Answer(Result{Err: ErrInspectOnly})
 		case op.Abandoned():
 			op.Answer(Result{Err: context.Canceled})
 		case op.Verb.Claims() && noGrants != nil:

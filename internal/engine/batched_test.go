@@ -260,19 +260,31 @@ func TestDepartureDuringARequestIsNotMissed(t *testing.T) {
 	})
 }
 
-func TestWaiterIsWokenThoughItsWatchWasDroppedDuringTheRequest(t *testing.T) {
-	waits := waitBehind(engine.Obstacle{Tickets: 1})
+func TestWaitersAreWokenThoughTheirWatchWasDroppedDuringTheRequest(t *testing.T) {
+	waits := waitBehind(engine.Obstacle{Tickets: 2})
 	withPuppet(t, func(p *puppet) { p.apply = waits }, func(p *puppet) {
-		waiter := p.sleeper()
-		p.hears("waiting", "waiting")
-		dawdle := sync.OnceFunc(func() { time.Sleep(3 * time.Second) })
-		p.set(func() { p.apply = func(op *engine.Op) engine.Result { dawdle(); return waits(op) } })
-		p.e.Claim(waiter)
-		time.Sleep(4 * time.Second)
-		p.sends(engine.Claim)
-		p.hears("unwatched", "waiting")
-		p.depart(engine.Everyone)
-		p.sends(engine.Claim)
+		earlier := p.sleeper()
+		p.set(func() { p.apply = grantAll })
+		p.e.Release(earlier, 0)
+		p.sends(engine.Release)
+		p.set(func() {
+			p.apply = func(op *engine.Op) engine.Result {
+				if op.Verb == engine.Try { // the two claims gather behind it
+					time.Sleep(time.Millisecond)
+				} else if op.Verb == engine.FirstClaim {
+					time.Sleep(2 * time.Second)
+				}
+				return waits(op)
+			}
+		})
+		p.e.Claim(&driver.Ticket{Lock: "b", Limit: 1, Listener: p.rig, Try: true})
+		p.sends(engine.Try)
+		p.claim("a")
+		p.claim("a")
+		time.Sleep(4100 * time.Millisecond)
+		p.sends(engine.FirstClaim, engine.FirstClaim)
+		p.depart(engine.Everyone) // the new watch cannot know who left before it
+		p.sends(engine.Claim, engine.Claim)
 	})
 }
 

@@ -18,7 +18,8 @@ type Link struct {
 
 	life     context.Context
 	end      context.CancelCauseFunc
-	inUse    sync.RWMutex // read-locked by a request until it has been answered
+	entering sync.Mutex     // orders a new request with the end
+	requests sync.WaitGroup // each until it has been answered
 	tasks    sync.WaitGroup
 	cleanUp  func()
 	lostAll  atomic.Bool
@@ -73,10 +74,21 @@ func (l *Link) WakeAll(lock string) {
 	l.engine.wakeEach(func(t *ticket) bool { return t.caller.Lock == lock })
 }
 
+// enter counts a request, unless the link has ended.
+func (l *Link) enter() bool {
+	l.entering.Lock()
+	defer l.entering.Unlock()
+	isUp := l.life.Err() == nil
+	if isUp {
+		l.requests.Add(1)
+	}
+	return isUp
+}
+
 // finish waits for all that uses a link which has ended.
 func (l *Link) finish() {
-	l.inUse.Lock()
-	defer l.inUse.Unlock()
+	l.enter() // which fails, but only when every request that saw the link up has been counted
+	l.requests.Wait()
 	if l.lostAll.Load() { // only now, since a grant may have been on its way
 		l.engine.loseAll()
 	}

@@ -144,11 +144,10 @@ func (o *lookout) use(ctx context.Context, requests func(context.Context, *repor
 	if r.link == nil {
 		return r.fault
 	}
-	r.link.inUse.RLock()
-	defer r.link.inUse.RUnlock()
-	if r.link.life.Err() != nil {
+	if !r.link.enter() {
 		return o.explain(r.link, nil)
 	}
+	defer r.link.requests.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.link.life, cancel)()
