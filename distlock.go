@@ -84,18 +84,29 @@ func New(b Backend, opts ...LockerOption) *Locker {
 	if b == nil {
 		panic("distlock: New needs a Backend")
 	}
-	l := &Locker{backend: b, defaultWait: 3 * time.Second, maxWaiters: 1 << 16, longHold: time.Minute}
-	for _, opt := range opts {
-		opt(l)
-	}
+	l := configure(opts)
 	if err := l.checkOptions(); err != nil {
 		panic(err)
 	}
+	l.backend = b
 	l.logger = cmp.Or(l.logger, slog.Default())
 	l.table = queue.New(b, l.logger, l.maxWaiters)
 	l.table.Review(l.longHold)
 	l.gates = sync.OnceValue(func() *queue.Table { return l.table.Beside(memlock.New(), math.MaxInt) })
 	l.serving, l.stopServing = context.WithCancel(context.Background())
+	return l
+}
+
+// CheckLockerOptions returns the ErrInvalidOption with which New would panic. It is
+// for options that come from a configuration.
+func CheckLockerOptions(opts ...LockerOption) error { return configure(opts).checkOptions() }
+
+// configure returns a Locker that has only its settings.
+func configure(opts []LockerOption) *Locker {
+	l := &Locker{defaultWait: 3 * time.Second, maxWaiters: 1 << 16, longHold: time.Minute}
+	for _, opt := range opts {
+		opt(l)
+	}
 	return l
 }
 

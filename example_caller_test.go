@@ -64,3 +64,8 @@ func ExampleCalledFrom() {
 	fmt.Println(withStock(context.Background(), 42, nothing)) // an operator is shown this line
 	// Output: <nil>
 }
+
+func ExampleCheckLockerOptions() {
+	fmt.Println(distlock.CheckLockerOptions(distlock.LongHold(500 * time.Millisecond)))
+	// Output: distlock: invalid option: LongHold(500ms) must be at least 1s; LongHold(Forever) is how to log none
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"time"
 
 	"github.com/caarlos0/env/v11"
 
@@ -16,7 +15,11 @@ import (
 )
 
 // Config says where the locks are kept. It can be a section of the application's
-// own YAML or JSON configuration. Printing, logging or encoding it shows no password.
+// own YAML or JSON configuration.
+//
+// Printing, logging or encoding it shows no password, with one exception: package fmt
+// calls no method of a value in an unexported field, and prints its strings as they
+// are. In a struct that may be printed, export the field that has the Config.
 type Config struct {
 	// URL is the store's, as backends.Open takes it. It has no default.
 	URL string `env:"DISTLOCK_URL" json:"url" yaml:"url"`
@@ -61,42 +64,37 @@ func (c Config) fullURL() (string, error) {
 // newLocker returns as errors what distlock.New would panic at.
 func (c Config) newLocker(backend distlock.Backend, logger *slog.Logger, observer distlock.Observer) (*distlock.Locker, error) {
 	opts := []distlock.LockerOption{distlock.Logger(logger), distlock.Observe(observer)}
-	if strings.TrimSpace(c.Wait) != "" {
-		wait, err := duration.ParseWait(c.Wait)
-		if err := cmp.Or(err, distlock.CheckOptions(distlock.Wait(wait))); err != nil {
-			return nil, fmt.Errorf("distlock: bad wait in the Config: %w", err)
+	for _, s := range c.settings() {
+		if err := cmp.Or(s.parseErr, distlock.CheckLockerOptions(s.option)); err != nil {
+			return nil, fmt.Errorf("distlock: bad %s in the Config: %w", s.field, err)
 		}
-		opts = append(opts, distlock.DefaultWait(wait))
+		opts = append(opts, s.option)
 	}
-	switch {
-	case c.MaxWaiters < 0:
-		return nil, fmt.Errorf("distlock: bad max_waiters in the Config: %d is negative", c.MaxWaiters)
-	case c.MaxWaiters > 0:
-		opts = append(opts, distlock.MaxWaiters(c.MaxWaiters))
-	}
-	forOperators, err := c.operatorOptions()
-	if err != nil {
-		return nil, err
-	}
-	return distlock.New(backend, append(opts, forOperators...)...), nil
+	return distlock.New(backend, opts...), nil
 }
 
-func (c Config) operatorOptions() (opts []distlock.LockerOption, _ error) {
-	for name := range strings.FieldsSeq(strings.ReplaceAll(c.ShowValues, ",", " ")) {
-		if err := distlock.Scope(name).Err(); err != nil {
-			return nil, fmt.Errorf("distlock: bad show_values in the Config: %w", err)
-		}
-		opts = append(opts, distlock.ShowValues(distlock.Scope(name)))
+// setting is a field of a Config as an option of the Locker, yet to be checked.
+type setting struct {
+	field    string
+	option   distlock.LockerOption
+	parseErr error
+}
+
+// settings leaves out the fields that are empty.
+func (c Config) settings() (all []setting) {
+	if strings.TrimSpace(c.Wait) != "" {
+		wait, err := duration.ParseWait(c.Wait)
+		all = append(all, setting{"wait", distlock.DefaultWait(wait), err})
 	}
-	if strings.TrimSpace(c.LongHold) == "" {
-		return opts, nil
+	if c.MaxWaiters != 0 {
+		all = append(all, setting{"max_waiters", distlock.MaxWaiters(c.MaxWaiters), nil})
 	}
-	switch longHold, err := duration.ParseWait(c.LongHold); {
-	case err != nil:
-		return nil, fmt.Errorf("distlock: bad long_hold in the Config: %w", err)
-	case longHold < time.Second:
-		return nil, fmt.Errorf("distlock: bad long_hold in the Config: %v is under 1s; forever is how to log none", longHold)
-	default:
-		return append(opts, distlock.LongHold(longHold)), nil
+	for scope := range strings.FieldsSeq(strings.ReplaceAll(c.ShowValues, ",", " ")) {
+		all = append(all, setting{"show_values", distlock.ShowValues(distlock.Scope(scope)), nil})
 	}
+	if strings.TrimSpace(c.LongHold) != "" {
+		longHold, err := duration.ParseWait(c.LongHold)
+		all = append(all, setting{"long_hold", distlock.LongHold(longHold), err})
+	}
+	return all
 }

@@ -91,9 +91,10 @@ func TestABadConfigOrStoreStopsTheStart(t *testing.T) {
 		"deadline exceeded":   {URL: "redis://" + silent.Addr().String()},
 		"number and its unit": {URL: "mem://", Wait: "3000"},
 		"Wait(-1s)":           {URL: "mem://", Wait: "-1s"},
-		"-1 is negative":      {URL: "mem://", MaxWaiters: -1},
+		"bad max_waiters":     {URL: "mem://", MaxWaiters: -1},
 		"bad show_values":     {URL: "mem://", ShowValues: "stock;seat"},
-		"is under 1s":         {URL: "mem://", LongHold: "0"},
+		"must be at least 1s": {URL: "mem://", LongHold: "0"},
+		"bad long_hold":       {URL: "mem://", LongHold: "soon"},
 	} {
 		timeout := time.Minute
 		if want == "deadline exceeded" {
