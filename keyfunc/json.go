@@ -115,19 +115,33 @@ func fillGaps(v reflect.Value, depth int) bool {
 
 func decode(body []byte, doc any) error {
 	err := json.Unmarshal(body, doc)
-	switch mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err); {
-	case err == nil:
+	if err == nil {
 		return nil
+	}
+	mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err)
+	syntax, isSyntax := errors.AsType[*json.SyntaxError](err)
+	switch {
 	case len(bytes.TrimSpace(body)) == 0:
 		return errNoJSON
 	case bytes.HasPrefix(body, []byte("\uFEFF")):
 		return errByteOrder
 	case isMismatch:
 		return describeMismatch(mismatch)
+	case isSyntax:
+		return fmt.Errorf("the body is not the JSON expected: %w", syntax)
 	default:
-		return fmt.Errorf("the body is not the JSON expected: %w", err)
+		return fieldError{err}
 	}
 }
+
+// fieldError is the failure of a field's own decoding, as of a time or a ",string". It
+// keeps its cause out of its text, since such causes name Go types.
+type fieldError struct{ cause error }
+
+func (fieldError) Error() string {
+	return "a field of the JSON body has a value that is not valid for it"
+}
+func (e fieldError) Unwrap() error { return e.cause }
 
 // describeMismatch leaves out the Go types that encoding/json would show the client.
 func describeMismatch(mismatch *json.UnmarshalTypeError) error {

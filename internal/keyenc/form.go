@@ -119,5 +119,5 @@ func refusal(t reflect.Type) error {
 		advice = "select one element, or use Each for one lock per element"
 	default:
 	}
-	return fmt.Errorf("a %s cannot name a lock: %s", t, advice)
+	return fmt.Errorf("a %s %w: %s", t, ErrUnfit, advice)
 }

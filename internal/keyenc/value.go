@@ -16,14 +16,19 @@ import (
 // maxDepth bounds a chain of pointers or of wrappers, which may lead back to itself.
 const maxDepth = 8
 
-// ErrPanicked marks a reason that is the program's fault, and not fit to show a client.
-var ErrPanicked = errors.New("panicked")
+// These mark the reasons that name Go types or quote their methods, and so are not for clients.
+var (
+	// ErrPanicked says that a value's method panicked, which is the program's fault.
+	ErrPanicked = errors.New("panicked")
+	// ErrUnfit says that a value's type, or what its method returns, will not do.
+	ErrUnfit = errors.New("cannot name a lock")
+)
 
 var (
 	errNil     = errors.New("it is nil")
 	errNull    = errors.New("it is NULL")
 	errTooDeep = errors.New("it wraps itself, or is wrapped too many times")
-	errVaries  = errors.New("its Value method gives another result at each call, as an encrypted column's does: select the plain value")
+	errVaries  = fmt.Errorf("it %w, since its Value method gives another result at each call, as an encrypted column's does: select the plain value", ErrUnfit)
 )
 
 // AppendValue appends the canonical text of value to dst.
@@ -84,7 +89,7 @@ func databaseValue(v reflect.Value) (reflect.Value, error) {
 	valuer := as[driver.Valuer](v)
 	value, err := valuer.Value()
 	if err != nil {
-		return v, fmt.Errorf("its Value method failed: %w", err)
+		return v, fmt.Errorf("it %w, since its Value method failed: %w", ErrUnfit, err)
 	}
 	if value == nil || v.IsZero() && spellsNull(fmt.Appendf(nil, "%s", value)) { // as an empty JSON column does
 		return v, errNull
@@ -149,7 +154,7 @@ func appendMarshaled(dst []byte, v reflect.Value) ([]byte, error) {
 	text, err := as[encoding.TextMarshaler](v).MarshalText()
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("its MarshalText failed: %w", err)
+		return nil, fmt.Errorf("it %w, since its MarshalText failed: %w", ErrUnfit, err)
 	case len(text) > MaxSize:
 		return nil, ErrTooLong
 	}

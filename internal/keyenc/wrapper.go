@@ -52,7 +52,7 @@ func checkEmbedded(v reflect.Value, i int, f form, depth int) error {
 	// NewAt lets the field's methods be called even if its type is unexported.
 	inner := indirect(reflect.NewAt(v.Field(i).Type(), v.Field(i).Addr().UnsafePointer()))
 	if !inner.IsValid() {
-		return fmt.Errorf("its field %s is nil", v.Type().Field(i).Name)
+		return fmt.Errorf("it %w, since its field %s is nil", ErrUnfit, v.Type().Field(i).Name)
 	}
 	if err := checkValue(inner, f, depth+1); err != nil {
 		return err
@@ -82,8 +82,8 @@ func checkEmbeddedTypes(t reflect.Type) error {
 }
 
 func hiddenFieldError(t reflect.Type, embedded int, hidden reflect.StructField) error {
-	return fmt.Errorf("a %s cannot name a lock, since only its %s would count and not its %s: select the fields that identify it",
-		t, t.Field(embedded).Name, hidden.Name)
+	return fmt.Errorf("a %s %w, since only its %s would count and not its %s: select the fields that identify it",
+		t, ErrUnfit, t.Field(embedded).Name, hidden.Name)
 }
 
 // lendsMethod reports whether field is embedded, and has the method of form f.

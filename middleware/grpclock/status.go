@@ -3,7 +3,6 @@ package grpclock
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -44,7 +43,7 @@ func Status(err error) *status.Status {
 	kind := fault.KindOf(err)
 	switch kind {
 	case fault.InvalidKey:
-		return newStatus(kind, codes.InvalidArgument, fmt.Sprintf("%.400s", err))
+		return newStatus(kind, codes.InvalidArgument, fault.Reason(err))
 	case fault.Busy:
 		return newStatus(kind, codes.Aborted, "distlock: another call is using this resource, and this one was not run")
 	case fault.NestedBusy:

@@ -3,7 +3,6 @@ package httplock
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/distlock/distlock"
@@ -82,7 +81,7 @@ func problemFor(err error) problem {
 	}
 	switch p.Code {
 	case fault.InvalidKey:
-		p.Status, p.Detail = http.StatusBadRequest, fmt.Sprintf("%.400s", err)
+		p.Status, p.Detail = http.StatusBadRequest, fault.Reason(err)
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			p.Status, p.Code = http.StatusRequestEntityTooLarge, "too_large"
 		}

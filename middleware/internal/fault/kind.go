@@ -7,6 +7,7 @@ import (
 	"errors"
 
 	"github.com/distlock/distlock"
+	"github.com/distlock/distlock/internal/keyenc"
 	"github.com/distlock/distlock/keyfunc"
 )
 
@@ -44,7 +45,8 @@ func KindOf(err error) Kind {
 		return NotRecorded
 	case errors.Is(err, distlock.ErrLost):
 		return Lost
-	case errors.Is(err, distlock.ErrInvalidOption), errors.Is(err, distlock.ErrUpgrade), errors.Is(err, keyfunc.ErrMiswired):
+	case errors.Is(err, distlock.ErrInvalidOption), errors.Is(err, distlock.ErrUpgrade), errors.Is(err, keyfunc.ErrMiswired),
+		errors.Is(err, keyenc.ErrPanicked):
 		return Mistake
 	case isNested:
 		return KindOf(nested.Refusal).nested()
