@@ -78,7 +78,7 @@ func parseDirective(text string) (directive, error) {
 			return d, fmt.Errorf("cannot read %q: write option=value, with spaces between options and commas between values", text)
 		}
 		text = text[len(match[0]):]
-		word := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(match[1]))
+		word := optionName(match[1])
 		if seen[word] {
 			return d, fmt.Errorf("%s is given twice", match[1])
 		}
@@ -98,6 +98,11 @@ func parseDirective(text string) (directive, error) {
 		return d, errors.New("say which lock: scope=S key=PARAMETER, scope=S each=PARAMETER, or name=N")
 	}
 	return d, checkOptions(d.options)
+}
+
+// optionName returns the one spelling of an option's name.
+func optionName(typed string) string {
+	return strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(typed))
 }
 
 func (d *directive) set(word, value string) (err error) {
@@ -136,6 +141,8 @@ func (d *directive) set(word, value string) (err error) {
 	return err
 }
 
+var errUnknownOption = errors.New("unknown option: there are scope, key, each, name, wait, fair, shared, max-holders, once, lease, ttl, hold-at-least and as")
+
 func parseOption(word, value string) (option, error) {
 	switch word {
 	case "wait":
@@ -160,7 +167,7 @@ func parseOption(word, value string) (option, error) {
 		}
 		return option{distlock.MaxHolders(n), "MaxHolders", n}, nil
 	}
-	return option{}, errors.New("unknown option: there are scope, key, each, name, wait, fair, shared, max-holders, once, lease, ttl, hold-at-least and as")
+	return option{}, errUnknownOption
 }
 
 func timeOption(build func(time.Duration) distlock.Option, function, value string) (option, error) {

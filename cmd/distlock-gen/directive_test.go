@@ -114,6 +114,33 @@ func TestTyposAreToldFromProse(t *testing.T) {
 	}
 }
 
+func TestStrayOptionsAreToldFromProse(t *testing.T) {
+	given := optionWords("scope=s key=a wait=10s fair")
+	for line, want := range map[string]string{
+		"// shared":                       "shared",
+		"//\tMax_Holders = 3 // per user": "Max_Holders=3",
+		"/* shared, once=1h */":           "shared once=1h",
+		"// fair":                         "fair", // it may be meant for another of the directives
+		"// scope=s key=b, c":             "key=b",
+		"// lease=1m since it is slow":    "lease=1m",
+		"// wait=3":                       "wait=3",
+
+		"//":                                 "",
+		"// Shared state is read here.":      "",
+		"// once":                            "",
+		"// wait=10s: the database is slow.": "",
+		"// `wait=0` would refuse at once.":  "",
+		"// With wait=0 it would fail.":      "",
+		"// n=3":                             "",
+		"//distlock:guard name=n fair":       "",
+		"//nolint:errcheck // shared":        "",
+	} {
+		if got := strayOption(line, given); got != want {
+			t.Errorf("%q: got %q, want %q", line, got, want)
+		}
+	}
+}
+
 func FuzzParseDirective(f *testing.F) {
 	for _, seeds := range []map[string]string{spellings, badDirectives} {
 		for text := range seeds {
@@ -122,6 +149,7 @@ func FuzzParseDirective(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		resemblesDirective(text)
+		strayOption(text, nil)
 		d, err := parseDirective(text)
 		if err != nil {
 			return

@@ -154,6 +154,8 @@ func TestMistakesAreReportedWithFileAndLine(t *testing.T) {
 		{shop("//distlock:guard name=n wiat=1s\nBuy(C) error"), "p.go:5", "unknown option"},
 		{shop("//distlock:guard name=n wait=1s\n//distlock:guard name=m wait=2s\nBuy(C) error"), "p.go:6", "one line only"},
 		{shop("//distlock:guard name=n lease=1s\n//distlock:guard name=m hold-at-least=1m\nBuy(C) error"), "p.go:6", "longer than"},
+		{shop(good + "// max-holders=3\nBuy(C) error"), "p.go:6", "max-holders=3 would do nothing"},
+		{preamble + "// shared\n//\n" + good + "func buy(C) error { return nil }", "p.go:4", "shared would do nothing"},
 		{shop(good + "\nBuy(C) error"), "p.go:5", "would do nothing"},
 		{shop("Buy(C) error " + good + "Sell(C) error"), "p.go:5", "would do nothing"},
 		{shop(good + "error"), "p.go:5", "would do nothing"},

@@ -136,6 +136,9 @@ func (s *source) claim(doc []*ast.Comment) (guards []guard) {
 		}
 		guards = append(guards, guard{d, comment.Pos(), strings.TrimSpace(text)})
 	}
+	if guards != nil {
+		s.refuseStrayOptions(doc, guards)
+	}
 	return guards
 }
 
