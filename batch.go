@@ -36,8 +36,8 @@ type Result[R any] struct {
 // lock is about to be lost, or when all of the callers' contexts have ended. A
 // caller whose context holds locks runs alone, with that context.
 //
-// WrapBatch panics if an argument is nil or an option makes no sense, as Fair,
-// Shared, MaxHolders, HoldAtLeast and Once do not. Lease covers one batch.
+// WrapBatch panics if an argument is nil, if an option makes no sense, or if it is
+// given Fair, Shared, MaxHolders, HoldAtLeast or Once. Lease covers one batch.
 func WrapBatch[A, R any](l *Locker, key KeyFunc[A], fn func(context.Context, []A) ([]Result[R], error), opts ...Option) func(context.Context, A) (R, error) {
 	others := slices.DeleteFunc(slices.Clone(opts), func(o Option) bool { return o.kind == maxBatchOption })
 	others = checkWiring("WrapBatch", l == nil || key == nil || fn == nil, others)

@@ -19,7 +19,7 @@ import (
 // second: since when, and its key, line of code, trace and note.
 type Caller = driver.Caller
 
-// ShowValues has the keys of these scopes shown with their values, as in stock(42): in
+// ShowValues shows the keys of these scopes with their values, as in stock(42): in
 // errors, logs and spans, and to whoever can read the store. Values can be private, so
 // all others are shown only as a hash. The names of the locks do not change.
 func ShowValues(scopes ...Scope) LockerOption {
@@ -39,18 +39,18 @@ func WithNote(ctx context.Context, note string) context.Context {
 	return context.WithValue(ctx, noteKey{}, note)
 }
 
-// CalledFrom says which line of code an operator is shown for a call, in place of the
-// one that begins the function that it runs, or calls Acquire. It is for helpers
-// and adapters. As with runtime.Caller, 0 is the line that calls CalledFrom, and 1 is
-// the line that called that function.
+// CalledFrom sets the line of code that Status and the log give for a long hold. By
+// default that is the first line of the guarded function, or the call of Acquire, which
+// in a helper or an adapter is the same for every caller. As with runtime.Caller, 0 is
+// the line that calls CalledFrom, and 1 is the line that called that function.
 func CalledFrom(skip int) Option {
 	var pc [1]uintptr
 	runtime.Callers(2+max(skip, 0), pc[:])
 	return Option{siteOption, int64(callsite.At(pc[0]))}
 }
 
-// DeclaredAt has an operator shown the line that declares fn, a function or a method
-// expression such as (*Shop).buy. It costs less than CalledFrom. distlock-gen uses it.
+// DeclaredAt is CalledFrom for the line that declares fn, a function or a method
+// expression such as (*Shop).buy. It costs less, and distlock-gen uses it.
 func DeclaredAt(fn any) Option { return Option{siteOption, int64(callsite.Of(fn))} }
 
 // site returns the value of an Option from CalledFrom or DeclaredAt.

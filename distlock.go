@@ -17,8 +17,13 @@
 // [ErrBusy], [ErrUnavailable] and [ErrInvalidKey] always mean that the function
 // did not run, so the call is safe to repeat.
 //
+// [Wrap] guards a function by its argument, [WrapBatch] serves all who wait for a hot
+// key with one run, [Once] refuses a duplicate, and [Locker.Lead] keeps one instance
+// active. The command distlock-gen guards a method that has a //distlock:guard comment.
+//
 // Package backends opens a store from a URL. Packages httplock and grpclock guard
-// handlers, and package keyfunc picks the key out of a request.
+// handlers, package keyfunc picks the key out of a request, and package fence keeps a
+// stale holder from committing to an SQL database.
 package distlock
 
 import (
@@ -75,7 +80,7 @@ func MaxWaiters(n int) LockerOption { return func(l *Locker) { l.maxWaiters = n 
 // The default is slog.Default().
 func Logger(logger *slog.Logger) LockerOption { return func(l *Locker) { l.logger = logger } }
 
-// Observe has o told of every call.
+// Observe reports every call to o.
 func Observe(o Observer) LockerOption { return func(l *Locker) { l.observer = o } }
 
 // New returns a Locker on b, which stays the caller's to close. It panics if b is

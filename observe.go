@@ -12,7 +12,7 @@ import (
 // Each call gets Waiting, then Acquired if it takes its lock, then Done. Each
 // method is given the context that the one before it returned, which must derive
 // from the one that it was given. The holder's context derives from Acquired's,
-// but for a batch's, which has no one caller's values.
+// except in a batch, whose function is given none of its callers' values.
 type Observer interface {
 	Waiting(ctx context.Context, e Event) context.Context
 	Acquired(ctx context.Context, e Event) context.Context

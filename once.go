@@ -25,7 +25,7 @@ func Once(window time.Duration) Option { return Option{onceOption, int64(window)
 
 // Once returns k as a key whose success is remembered, as with the option Once. In
 // a set, only the keys so marked are remembered, and any of them makes the call a
-// duplicate. A key that has a window already keeps it, whatever the call's.
+// duplicate. Of several windows, the first that was put on the key counts, and not the call's.
 //
 // If k is a set or the window makes no sense, the Key is invalid, and its error
 // matches ErrInvalidOption too.

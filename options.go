@@ -39,8 +39,8 @@ const (
 	leaderOption
 )
 
-// Wait bounds how long a call waits for its lock, by default 3 s. Zero makes one
-// attempt. It has no bearing on how long the lock is held.
+// Wait bounds how long a call waits for its lock, by default 3 s or DefaultWait. Zero
+// makes one attempt. It has no bearing on how long the lock is held.
 func Wait(d time.Duration) Option { return Option{waitOption, int64(d)} }
 
 // Fair serves callers in strict order of arrival across processes. Without it
