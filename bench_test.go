@@ -3,7 +3,9 @@ package distlock_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,17 +38,53 @@ func measure(b *testing.B, name string, call func(ctx context.Context, id int) e
 func BenchmarkEntryPoints(b *testing.B) {
 	locks := newLocker(memlock.New())
 	wrapped, reflected := distlock.Wrap(locks, byID, double), distlock.WrapArgs(locks, keyfunc.Args(Stock, 0), double)
+	batched := distlock.WrapBatch(locks, byID, serveAll)
 	measure(b, "Do", func(ctx context.Context, id int) error { return locks.Do(ctx, Stock.Key(id), nothing) })
 	measure(b, "DoLiteral", func(ctx context.Context, id int) error {
 		return locks.Do(ctx, Stock.Key(id), func(context.Context) error { return nil })
 	})
 	measure(b, "Wrap", func(ctx context.Context, id int) error { _, err := wrapped(ctx, id); return err })
+	measure(b, "WrapBatch", func(ctx context.Context, id int) error { _, err := batched(ctx, id); return err })
+	measure(b, "Lead", func(ctx context.Context, id int) error { return locks.Lead(ctx, Stock.Key(id), nothing) })
 	measure(b, "WrapArgs", func(ctx context.Context, id int) error { _, err := reflected(ctx, id); return err })
 	outer, err := locks.Acquire(context.Background(), product)
 	if err != nil {
 		b.Fatal(err)
 	}
 	measure(b, "Reentry", func(context.Context, int) error { return locks.Do(outer.Context(), product, nothing) })
+}
+
+// serveAll yields, so that other callers queue up meanwhile.
+func serveAll(_ context.Context, ids []int) ([]distlock.Result[int], error) {
+	runtime.Gosched()
+	return make([]distlock.Result[int], len(ids)), nil
+}
+
+// BenchmarkBatches has callers wait for one lock. Where each has another lock beside
+// it, no two can share a batch, which is the worst case for choosing one.
+func BenchmarkBatches(b *testing.B) {
+	for name, key := range map[string]distlock.KeyFunc[int]{
+		"EqualKeys": always(product),
+		"UnequalSets": func(_ context.Context, id int) distlock.Key {
+			return distlock.All(distlock.Name("shop"), Stock.Key(id))
+		},
+	} {
+		for _, callersPerCPU := range []int{100, 1000} {
+			b.Run(fmt.Sprint(name, "/callersPerCPU=", callersPerCPU), func(b *testing.B) {
+				buy := distlock.WrapBatch(newLocker(memlock.New()), key, serveAll, distlock.Wait(time.Minute))
+				var callers atomic.Int32
+				b.ReportAllocs()
+				b.SetParallelism(callersPerCPU)
+				b.RunParallel(func(pb *testing.PB) {
+					for id := int(callers.Add(1)); pb.Next(); {
+						if _, err := buy(context.Background(), id); err != nil {
+							b.Error(err)
+						}
+					}
+				})
+			})
+		}
+	}
 }
 
 func BenchmarkModes(b *testing.B) {
@@ -79,16 +117,25 @@ func BenchmarkModes(b *testing.B) {
 	measure(b, "HoldAtLeast", func(ctx context.Context, id int) error {
 		return locks.Do(ctx, Stock.Key(id), nothing, distlock.HoldAtLeast(time.Millisecond))
 	})
+	measure(b, "Once", func(ctx context.Context, id int) error {
+		return locks.Do(ctx, distlock.Scope("order").Key(id), nothing, distlock.Once(time.Millisecond))
+	})
 }
 
 func BenchmarkSets(b *testing.B) {
 	locks := newLocker(memlock.New())
+	showing := newLocker(memlock.New(), distlock.ShowValues(Stock))
 	for _, size := range []int{2, 50, 1024} {
 		ids := make([]int, size)
 		for i := range ids {
 			ids[i] = i
 		}
 		measure(b, fmt.Sprint("keys=", size), func(ctx context.Context, _ int) error { return locks.Do(ctx, distlock.Each(Stock, ids...), nothing) })
+		measure(b, fmt.Sprint("Modes/keys=", size), func(ctx context.Context, _ int) error {
+			return locks.Do(ctx, distlock.All(distlock.Name("shop").MaxHolders(3), distlock.Each(Stock, ids[1:]...).Shared()), nothing)
+		})
+		set := distlock.Each(Stock, ids...)
+		measure(b, fmt.Sprint("Show/keys=", size), func(context.Context, int) error { showing.Show(set); return nil })
 	}
 }
 
