@@ -56,11 +56,11 @@ func (d Dialect) statements() (statements, error) {
 // is spelled like it.
 const floorRow = "floor"
 
+const floorToken = `(SELECT token FROM distlock_fence WHERE name = '` + floorRow + `')`
+
 // knownToken is a row's token, or else the floor. Prune raises the floor before
 // it deletes, so one snapshot has the one or the other.
-const knownToken = `COALESCE(
-	(SELECT token FROM distlock_fence WHERE name = $1),
-	(SELECT token FROM distlock_fence WHERE name = '` + floorRow + `'), 0)`
+const knownToken = `COALESCE((SELECT token FROM distlock_fence WHERE name = $1), ` + floorToken + `, 0)`
 
 const (
 	postgresSchema = `CREATE TABLE IF NOT EXISTS distlock_fence (
@@ -72,12 +72,26 @@ const (
 
 	// A holder that is paused or cut off inside its transaction keeps the row
 	// locked. So unless the session has a limit on idling, the transaction gets one.
+	postgresLimitIdling = `set_config('idle_in_transaction_session_timeout',
+	COALESCE(NULLIF(current_setting('idle_in_transaction_session_timeout'), '0'), '30s'), true)`
+
 	postgresRaise = `INSERT INTO distlock_fence AS f (name, token, used)
 SELECT $1::text, GREATEST($2::bigint, ` + knownToken + `), ` + postgresNow + `
-FROM set_config('idle_in_transaction_session_timeout',
-	COALESCE(NULLIF(current_setting('idle_in_transaction_session_timeout'), '0'), '30s'), true)
+FROM ` + postgresLimitIdling + `
 ON CONFLICT (name) DO UPDATE SET token = GREATEST(f.token, $2), used = excluded.used
 RETURNING token`
+
+	// postgresRaiseAll is postgresRaise for many rows, which it locks in the order of their
+	// names. Its arguments and its result are lists with commas, which any driver can carry.
+	postgresRaiseAll = `WITH raised AS (
+	INSERT INTO distlock_fence AS f (name, token, used)
+	SELECT c.name, GREATEST(c.token, COALESCE((SELECT token FROM distlock_fence WHERE name = c.name), ` + floorToken + `, 0)), ` + postgresNow + `
+	FROM ` + postgresLimitIdling + `,
+		unnest(string_to_array($1::text, ','), string_to_array($2::text, ',')::bigint[]) AS c (name, token)
+	ORDER BY c.name COLLATE "C"
+	ON CONFLICT (name) DO UPDATE SET token = GREATEST(f.token, excluded.token), used = excluded.used
+	RETURNING name, token)
+SELECT string_agg(token::text, ',' ORDER BY name) FROM raised`
 
 	postgresDeleteIdle = `DELETE FROM distlock_fence WHERE name = ANY (ARRAY(
 	SELECT name FROM distlock_fence WHERE name >= $1 AND name < $2 AND used < $3 AND token <= $4 FOR UPDATE SKIP LOCKED))`

@@ -112,7 +112,7 @@ type PgxTransaction[R Row] interface {
 
 // EnterPgx is Postgres.Enter for a transaction of pgx's own interface.
 func EnterPgx[R Row](ctx context.Context, tx PgxTransaction[R], opts ...Option) error {
-	err := Postgres.enter(ctx, returning(tx.QueryRow, postgresRaise), opts)
+	err := Postgres.enter(ctx, postgresTable[R]{tx.QueryRow}, opts)
 	if err != nil {
 		_ = tx.Rollback(ctx) // if it fails, pgx closes the connection
 	}

@@ -17,7 +17,7 @@ const (
 )
 
 // Prune deletes the rows of locks that no transaction has used for idle, and
-// returns how many. idle must be at least an hour, and longer than any
+// returns how many. idle must be at least an hour, and over twice as long as any
 // transaction. It needs no lock, and can run beside everything else.
 //
 // The highest token that it deletes stays as a floor for every lock without a

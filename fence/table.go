@@ -2,7 +2,11 @@ package fence
 
 import (
 	"context"
+	"database/sql"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 )
 
 // table is distlock_fence, as one transaction sees it.
@@ -17,9 +21,9 @@ func (d Dialect) on(tx Transaction) table {
 	case MySQL:
 		return mysqlTable{tx}
 	case SQLite:
-		return returning(tx.QueryRowContext, sqliteRaise)
+		return returningTable[*sql.Row]{tx.QueryRowContext, sqliteRaise}
 	default:
-		return returning(tx.QueryRowContext, postgresRaise)
+		return postgresTable[*sql.Row]{tx.QueryRowContext}
 	}
 }
 
@@ -27,10 +31,6 @@ func (d Dialect) on(tx Transaction) table {
 type returningTable[R Row] struct {
 	queryRow  func(context.Context, string, ...any) R
 	statement string
-}
-
-func returning[R Row](queryRow func(context.Context, string, ...any) R, statement string) table {
-	return returningTable[R]{queryRow, statement}
 }
 
 func (t returningTable[R]) raise(ctx context.Context, claims []claim) ([]int64, error) {
@@ -41,6 +41,40 @@ func (t returningTable[R]) raise(ctx context.Context, claims []claim) ([]int64, 
 		}
 	}
 	return highest, nil
+}
+
+// postgresTable raises any number of rows in one round trip.
+type postgresTable[R Row] struct {
+	queryRow func(context.Context, string, ...any) R
+}
+
+func (t postgresTable[R]) raise(ctx context.Context, claims []claim) ([]int64, error) {
+	if len(claims) == 1 { // the usual case, for which the plainer statement is faster
+		return returningTable[R]{t.queryRow, postgresRaise}.raise(ctx, claims)
+	}
+	rows, tokens := make([]string, len(claims)), make([]string, len(claims))
+	for i, c := range claims {
+		rows[i], tokens[i] = c.row, strconv.FormatInt(c.token, 10)
+	}
+	var list string
+	if err := t.queryRow(ctx, postgresRaiseAll, strings.Join(rows, ","), strings.Join(tokens, ",")).Scan(&list); err != nil {
+		return nil, err
+	}
+	return parseTokens(list, len(claims))
+}
+
+func parseTokens(list string, n int) (tokens []int64, _ error) {
+	for text := range strings.SplitSeq(list, ",") {
+		token, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return nil, err
+		}
+		tokens = append(tokens, token)
+	}
+	if len(tokens) != n { // as if a trigger had skipped a row
+		return nil, fmt.Errorf("the database raised %d of %d rows", len(tokens), n)
+	}
+	return tokens, nil
 }
 
 // mysqlTable does without RETURNING, and without reading the table in its INSERT.

@@ -176,9 +176,10 @@ func increment(ctx context.Context, tx *sql.Tx, ids []int) error {
 // lateThenOld has a holder write and then the one that it overtook, which must fail.
 func lateThenOld(t *testing.T, d database, write func(ctx context.Context, entry string) error) {
 	t.Helper()
-	old := hold(t, t.Context(), stock.Key(1))
+	old, oldSet := hold(t, t.Context(), stock.Key(1)), hold(t, t.Context(), distlock.Each(stock, 0, 1, 2))
 	want(t, write(hold(t, t.Context(), stock.Key(1)), "next"), nil)
 	want(t, write(old, "old"), distlock.ErrLost)
+	want(t, write(oldSet, "old set"), distlock.ErrLost)
 	d.wantJournal("next")
 }
 
@@ -200,6 +201,7 @@ func pruningStillRefusesTheOvertaken(t *testing.T, d database) {
 		}
 	}
 	leader, old := hold(t, t.Context(), distlock.Name("leader")), hold(t, t.Context(), stock.Key(0))
+	oldSet := hold(t, t.Context(), distlock.Each(stock, 1, 2))
 	last := hold(t, t.Context(), distlock.Each(stock, rand.Perm(idleRows)...))
 	want(t, d.write(leader, "leader"), nil)
 	want(t, d.write(last, "last"), nil)
@@ -211,8 +213,9 @@ func pruningStillRefusesTheOvertaken(t *testing.T, d database) {
 	prune(0)
 
 	want(t, d.write(old, "old"), distlock.ErrLost)
+	want(t, d.write(oldSet, "old set"), distlock.ErrLost)
 	want(t, d.write(leader, "leader"), nil) // its token is under the floor, but its row was in use
-	want(t, d.write(hold(t, t.Context(), stock.Key(0)), "new"), nil)
+	want(t, d.write(hold(t, leader, stock.Key(0)), "new"), nil)
 	d.wantJournal("last", "leader", "leader", "leader", "new")
 }
 

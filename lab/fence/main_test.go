@@ -100,7 +100,7 @@ func run(t *testing.T, dialect fence.Dialect, driver string, create func() (stri
 	}
 }
 
-func want(t *testing.T, got, want error) {
+func want(t testing.TB, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {
 		t.Fatalf("got %v, want %v", got, want)

@@ -11,6 +11,7 @@ import (
 	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 
+	"github.com/distlock/distlock"
 	"github.com/distlock/distlock/fence"
 	"github.com/distlock/distlock/internal/eventually"
 )
@@ -18,17 +19,18 @@ import (
 func pgxIsFenced(t *testing.T, d database) {
 	// Behind a pooler, statements are often not prepared.
 	for _, mode := range []string{"cache_statement", "exec", "simple_protocol"} {
-		conn, err := pgx.Connect(t.Context(), d.DSN+"&default_query_exec_mode="+mode)
-		want(t, err, nil)
 		d.exec("DELETE FROM journal")
 		lateThenOld(t, d, func(ctx context.Context, entry string) error {
+			// A refusal ends ctx, and pgx closes a connection that cannot roll back.
+			conn, err := pgx.Connect(t.Context(), d.DSN+"&default_query_exec_mode="+mode)
+			want(t, err, nil)
+			defer conn.Close(t.Context())
 			tx, err := conn.Begin(ctx)
 			want(t, err, nil)
 			refusal := fence.EnterPgx(ctx, tx)
 			_, err = tx.Exec(t.Context(), insert(entry))
 			return errors.Join(refusal, err, tx.Commit(t.Context()))
 		})
-		_ = conn.Close(t.Context())
 	}
 }
 
@@ -53,10 +55,12 @@ func anIdleTransactionHasALimit(t *testing.T, d database) {
 	d.SetMaxOpenConns(1)
 	for session, wanted := range map[string]string{"0": "30s", "5min": "5min"} {
 		d.exec("SET idle_in_transaction_session_timeout = '" + session + "'")
-		var inside string
-		want(t, d.Dialect.Tx(hold(t, t.Context(), stock.Key(1)), d.DB, func(tx *sql.Tx) error { return tx.QueryRow(show).Scan(&inside) }), nil)
-		if after := d.column(show)[0]; inside != wanted || after != session {
-			t.Errorf("a session's limit of %s was %s inside, and %s afterwards", session, inside, after)
+		for _, key := range []distlock.Key{stock.Key(1), distlock.Each(stock, 1, 2)} {
+			var inside string
+			want(t, d.Dialect.Tx(hold(t, t.Context(), key), d.DB, func(tx *sql.Tx) error { return tx.QueryRow(show).Scan(&inside) }), nil)
+			if after := d.column(show)[0]; inside != wanted || after != session {
+				t.Errorf("a session's limit of %s was %s inside, and %s afterwards", session, inside, after)
+			}
 		}
 	}
 }
