@@ -59,18 +59,21 @@ func (o Option) site() callsite.Site { return callsite.Site(o.value) }
 // Show returns key as the Locker's errors and logs name it: as Key.String does, but
 // with the values of the scopes given to ShowValues.
 func (l *Locker) Show(key Key) string {
-	if len(l.shown) == 0 || key.names == "" {
+	switch {
+	case len(l.shown) == 0 || key.names == "":
 		return key.String()
+	case key.size() == 1:
+		return l.showName(key.names, key.values)
 	}
-	var names []string
-	for name := range key.locks() {
-		names = append(names, l.showName(name, key.values))
-	}
-	return strings.Join(names, ",")
+	return strings.Join(key.values.ShowSet(slices.Collect(key.locks()), l.isShown), ",")
+}
+
+func (l *Locker) isShown(name string) bool {
+	return slices.Contains(l.shown, Scope(keyenc.ScopeOf(name)))
 }
 
 func (l *Locker) showName(name string, values keyenc.Values) string {
-	if slices.Contains(l.shown, Scope(keyenc.ScopeOf(name))) {
+	if l.isShown(name) {
 		return values.Show(name)
 	}
 	return name

@@ -2,6 +2,8 @@ package keyenc
 
 import (
 	"encoding/binary"
+	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -88,18 +90,45 @@ func cutSized(s string) (text, rest string) {
 	return s[1:end], s[end:]
 }
 
+// all yields the name and the frames of each record.
+func (v Values) all() iter.Seq2[string, string] {
+	return func(yield func(name, frames string) bool) {
+		for records := v.records(); records != ""; {
+			var name, frames string
+			name, records = cutSized(records)
+			frames, records = cutSized(records)
+			if !yield(name, frames) {
+				return
+			}
+		}
+	}
+}
+
 // Show returns one of the Key's names as its scope and values, as in seat(7, A12), or as
 // it is if they are not known. The result is printable, and cut if it is long.
 func (v Values) Show(name string) string {
-	for records := v.records(); records != ""; {
-		var recorded, frames string
-		recorded, records = cutSized(records)
-		frames, records = cutSized(records)
+	for recorded, frames := range v.all() {
 		if recorded == "" || recorded == name {
-			return plain.Text(ScopeOf(name)+"("+showFrames(frames)+")", maxShown)
+			return show(name, frames)
 		}
 	}
 	return name
+}
+
+// ShowSet returns a set's sorted names, with those that isShown accepts as Show gives them.
+// It reads the records once, where a call of Show for each name would take quadratic time.
+func (v Values) ShowSet(names []string, isShown func(name string) bool) []string {
+	shown := slices.Clone(names)
+	for name, frames := range v.all() {
+		if i, found := slices.BinarySearch(names, name); found && isShown(name) {
+			shown[i] = show(name, frames)
+		}
+	}
+	return shown
+}
+
+func show(name, frames string) string {
+	return plain.Text(ScopeOf(name)+"("+showFrames(frames)+")", maxShown)
 }
 
 func showFrames(frames string) string {
