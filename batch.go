@@ -2,7 +2,6 @@ package distlock
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/distlock/distlock/internal/lockctx"
@@ -130,7 +129,7 @@ func (b *batcher[A, R]) call(ctx context.Context, arg A) (R, error) {
 	if err := checkBatchKey(key); err != nil {
 		return m.result.Value, seen.refused(err)
 	}
-	alone := !errors.Is(Check(ctx), ErrNotHeld)
+	alone := hasOpenLock(ctx)
 	a := b.locker.newAcquisition(b.settings, onReturn)
 	if !alone {
 		a.member = m

@@ -33,6 +33,17 @@ func innermost(ctx context.Context) *Lock {
 	return (*Lock)(lock)
 }
 
+// hasOpenLock reports whether ctx has a Lock that is yet to be released. Unlike Check
+// it reads no lease, so its cost does not grow with the size of a set.
+func hasOpenLock(ctx context.Context) bool {
+	for lock := innermost(ctx); lock != nil; lock = lock.parent {
+		if lock.isOpen() {
+			return true
+		}
+	}
+	return false
+}
+
 // Token returns the fencing token of a lock that ctx holds. For a set, ask with
 // the key of each lock in it.
 //
