@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/distlock/distlock/backends/driver"
@@ -28,13 +29,20 @@ func (h *Hold) Free(ended Moment) {
 	}
 	s := h.group.shard
 	s.mu.Lock()
+	held := h.ticket
 	h.leave(ended)
+	yields := held != nil && held.hasBusyHeir(ended)
 	courier := s.table.courier
 	if h.state != leaving { // it would not have waited
 		courier = nil
 	}
 	if errand := s.unlockWith(courier); errand != nil {
 		s.table.run(context.Background(), errand, ended)
+	}
+	if yields {
+		// The heir is next to run on this thread, and until it does the lock stands idle.
+		// sync.Mutex yields in the same way when it passes to a waiter.
+		runtime.Gosched()
 	}
 	h.AwaitRelease(ended)
 }

@@ -23,6 +23,9 @@ func nextTurn(previous, roundTrip time.Duration) time.Duration {
 	return max(min(turnRoundTrips*roundTrip, previous+previous/4, maxTurn), minTurn)
 }
 
+// briefHold is the time below which holds gain less from a yield than it costs.
+const briefHold = 10 * time.Microsecond
+
 // A round is the time from a ticket's claim to its grant, in which every process ahead
 // has had a turn. So it shows how long the queue is, on any store.
 const (

@@ -48,3 +48,8 @@ func (t *ticket) isTurnOver(now Moment) bool {
 	}
 	return now >= t.since+time.Duration(lasts) || t.keepUntil > now
 }
+
+// hasBusyHeir reports whether the ticket has passed on, in a turn whose holds are not brief.
+func (t *ticket) hasBusyHeir(now Moment) bool {
+	return t.holders.Len() > 0 && !t.group.mode.isShared() && now-t.since > time.Duration(t.admitted)*briefHold
+}
