@@ -25,10 +25,10 @@ type textID func() ([]byte, error)
 func (id textID) MarshalText() ([]byte, error) { return id() }
 
 func TestAClientIsToldWhyAKeyIsInvalidAndNothingOfTheProgram(t *testing.T) {
+	const scope distlock.Scope = "stock"
 	const (
-		scope    distlock.Scope = "stock"
-		badField                = "a field of the JSON body has a value that is not valid for it"
-		unfit                   = "a value is malformed, or of a kind that cannot name a lock, such as a float, an object or a list"
+		badField = "a field of the JSON body has a value that is not valid for it"
+		unfit    = "a value is malformed, or of a kind that cannot name a lock, such as a float, an object or a list"
 	)
 	type order struct {
 		ID    any
