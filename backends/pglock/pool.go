@@ -37,11 +37,11 @@ func newPool(config *pgxpool.Config) *pool {
 	return &pool{config: config, available: make(chan struct{}, poolSize), places: make(chan struct{}, poolSize)}
 }
 
-// use lends a connection, or returns why there is none as an engine.Unsent.
+// use lends a connection, or returns why there is none as an engine.UnsentError.
 func (p *pool) use(ctx context.Context, requests func(*conn) error) error {
 	c, err := p.get(ctx)
 	if err != nil {
-		return engine.Unsent{Err: err}
+		return engine.UnsentError{Err: err}
 	}
 	defer p.put(c)
 	return requests(c)

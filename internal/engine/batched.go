@@ -108,7 +108,7 @@ func (b *batcher) apply(ctx context.Context, r *report, ops []*Op) {
 	results, before, sent := make([]Result, len(ops)), r.link.watches.rouse(ops), time.Now()
 	var failure Result
 	if err := r.link.conn.Apply(ctx, ops, results); err != nil {
-		failure = Result{Err: b.lookout.explain(r.link, err), InDoubt: !errors.As(err, new(Unsent))}
+		failure = Result{Err: b.lookout.explain(r.link, err), InDoubt: !errors.As(err, new(UnsentError))}
 	}
 	roundTrip, stale := time.Since(sent), b.lookout.staleness(r)
 	for i, op := range ops {

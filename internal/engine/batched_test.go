@@ -269,11 +269,8 @@ func TestWaitersAreWokenThoughTheirWatchWasDroppedDuringTheRequest(t *testing.T)
 		p.sends(engine.Release)
 		p.set(func() {
 			p.apply = func(op *engine.Op) engine.Result {
-				if op.Verb == engine.Try { // the two claims gather behind it
-					time.Sleep(time.Millisecond)
-				} else if op.Verb == engine.FirstClaim {
-					time.Sleep(2 * time.Second)
-				}
+				// The two claims gather behind the try, and outlast the idle watch.
+				time.Sleep(map[engine.Verb]time.Duration{engine.Try: time.Millisecond, engine.FirstClaim: 2 * time.Second}[op.Verb])
 				return waits(op)
 			}
 		})

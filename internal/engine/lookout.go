@@ -107,12 +107,13 @@ func (o *lookout) awaitReady(ctx context.Context, attempts int) error {
 	for {
 		r := o.latest.Load()
 		var pauseEnds <-chan time.Time
+		isOutOfTime := ctx.Err() != nil
 		switch pause := time.Until(r.view.GrantsFrom); {
-		case r.link != nil && (pause <= 0 || pause > longestStart || ctx.Err() != nil):
+		case r.link != nil && (pause <= 0 || pause > longestStart || isOutOfTime):
 			return nil
 		case r.link != nil:
 			pauseEnds = time.After(pause)
-		case ctx.Err() != nil:
+		case isOutOfTime:
 			return errors.Join(notAnswered(ctx), r.fault)
 		case r.failures >= attempts || errors.Is(r.fault, driver.ErrRefused):
 			return r.fault

@@ -32,7 +32,7 @@ type Conn interface {
 	// Apply runs ops, each atomically and in order, and sets their results. No two are of
 	// one ticket, unless both release it. A Result needs no Lease or RoundTrip.
 	//
-	// An error is the answer to those that have no Outcome. Unless it is Unsent, any
+	// An error is the answer to those that have no Outcome. Unless it is an UnsentError, any
 	// of them may have run, or may until the deadline of ctx, which is never a caller's.
 	Apply(ctx context.Context, ops []*Op, results []Result) error
 }
@@ -48,11 +48,11 @@ type View struct {
 	Changed bool
 }
 
-// Unsent marks an error of Apply's that came before anything left this process.
-type Unsent struct{ Err error }
+// UnsentError marks an error of Apply's that came before anything left this process.
+type UnsentError struct{ Err error }
 
-func (u Unsent) Error() string { return u.Err.Error() }
-func (u Unsent) Unwrap() error { return u.Err }
+func (u UnsentError) Error() string { return u.Err.Error() }
+func (u UnsentError) Unwrap() error { return u.Err }
 
 // Notifier is a Conn whose server knows whose turn has come. If a Conn is neither this
 // nor a Watcher, its waiters poll.
