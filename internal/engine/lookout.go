@@ -107,14 +107,11 @@ func (o *lookout) awaitReady(ctx context.Context, attempts int) error {
 	for {
 		r := o.latest.Load()
 		var pauseEnds <-chan time.Time
-		isOutOfTime := ctx.Err() != nil
 		switch pause := time.Until(r.view.GrantsFrom); {
-		case r.link != nil && (pause <= 0 || pause > longestStart || isOutOfTime):
+		case r.link != nil && (pause <= 0 || pause > longestStart):
 			return nil
 		case r.link != nil:
 			pauseEnds = time.After(pause)
-		case isOutOfTime:
-			return errors.Join(notAnswered(ctx), r.fault)
 		case r.failures >= attempts || errors.Is(r.fault, driver.ErrRefused):
 			return r.fault
 		}
@@ -122,6 +119,10 @@ func (o *lookout) awaitReady(ctx context.Context, attempts int) error {
 		case <-r.outdated:
 		case <-pauseEnds:
 		case <-ctx.Done():
+			if r.link != nil { // it is open, and callers will be told of the pause
+				return nil
+			}
+			return errors.Join(notAnswered(ctx), r.fault)
 		}
 	}
 }
