@@ -158,9 +158,9 @@ func (x *exchange) callFor(ops []op) call {
 }
 
 // declaresSpareKey reports whether o's call names a second key in its slot, so that it
-// may expand a lone holder (see modeNoExpanding). Redisson's layout never expands.
+// may expand a lone holder (see modeNoExpanding).
 func (x *exchange) declaresSpareKey(o *op) bool {
-	if x.master.cluster == nil || o.asking || !x.master.backend.layout.canSpare() {
+	if x.master.cluster == nil || o.asking || !x.master.backend.layout.expands() {
 		return false
 	}
 	if o.expansion == expansionUnknown {

@@ -19,6 +19,8 @@ type layout interface {
 	commands(noExpiry bool) []string
 	// canSpare reports whether it can store a lock with no expiry.
 	canSpare() bool
+	// expands reports whether its script turns a lone holder into a queue.
+	expands() bool
 	// grant returns the tokens of a grant made at the given server time.
 	grant(serverTime int64) driver.Grant
 

@@ -46,6 +46,7 @@ func (l *queueLayout) isDeaf() bool           { return l.wakeUps.deaf.Load() }
 func (l *queueLayout) masterChanged()         { l.wakeUps.reconnect() }
 
 func (l *queueLayout) canSpare() bool { return true }
+func (l *queueLayout) expands() bool  { return true }
 
 func (l *queueLayout) commands(noExpiry bool) []string {
 	commands := []string{

@@ -36,6 +36,8 @@ func (l *redissonLayout) key(lock string) string { return lock }
 // canSpare is false, since the key's expiry is all that there is of its lease.
 func (l *redissonLayout) canSpare() bool { return false }
 
+func (l *redissonLayout) expands() bool { return false }
+
 func (l *redissonLayout) commands(bool) []string { return []string{"HEXISTS key f", "HSET key f 1"} }
 
 func (l *redissonLayout) grant(int64) driver.Grant {
