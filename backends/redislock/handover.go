@@ -10,9 +10,9 @@ package redislock
 
 // handsOver is engine.Config's HandsOver. With replicas a claim goes on another connection
 // than a release, and with shards in a call of its own.
-func (b *Backend) handsOver(lock string) bool {
-	m := b.topology.knownMasterOf(lock)
-	if b.redisson || m == nil || m.sharded.Load() {
+func (b *Backend) handsOver(string) bool {
+	m, isOnly := b.topology.(*master)
+	if b.redisson || !isOnly || m.sharded.Load() {
 		return false
 	}
 	v := m.watcher.view.Load()
