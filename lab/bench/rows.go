@@ -13,6 +13,7 @@ const (
 	slowRedis  store = "Redis 1 ms away"
 	farRedis   store = "Redis 4.5 ms away"
 	replicated store = "Redis with a replica"
+	farReplica store = "Redis with a replica 1 ms away"
 	cluster    store = "Redis Cluster"
 	zooKeeper  store = "ZooKeeper"
 	memory     store = "memlock"
@@ -83,7 +84,7 @@ func allRows() []row {
 
 	rows := []row{
 		{id: "hot", workload: hot, stretch: 3.5, targets: []target{
-			faster(2), nearCeiling, {p99, fastestPeer, 0.2}, {metric: timeouts},
+			nearCeiling, {p99, fastestPeer, 0.2}, {metric: timeouts},
 		}},
 		{id: "hot-empty", workload: hot.empty(), targets: []target{faster(20)}},
 		{id: "hot-1ms", workload: hot.on(slowRedis), targets: []target{faster(1.7), nearCeiling}},
@@ -94,8 +95,8 @@ func allRows() []row {
 		{id: "hot-4x1", workload: hot.by(4, 1), targets: []target{{rate, "rueidislock", 1}, {longest, anyPeer, 0.5}}},
 		{id: "new", workload: fresh, targets: []target{faster(2)}},
 		{id: "new-1ms", workload: fresh.on(slowRedis), targets: []target{faster(1), {rate, bareLink, untargeted}}},
-		{id: "new-cluster", workload: fresh.on(cluster), targets: []target{faster(1)}},
-		{id: "keys100", workload: hot.keys(100), targets: []target{faster(1.1), {p99, fastestPeer, 0.6}}},
+		{id: "new-cluster", workload: fresh.on(cluster), targets: []target{faster(1.2)}},
+		{id: "keys100", workload: hot.keys(100), targets: []target{faster(1.2), {p99, fastestPeer, 0.6}}},
 		{id: "lone", workload: fresh.by(1, 1), targets: []target{faster(0.9)}},
 		{id: "zk-hot", workload: hot.on(zooKeeper), targets: []target{faster(10)}},
 		{id: "zk-new", workload: fresh.on(zooKeeper), targets: []target{faster(2)}},
@@ -105,9 +106,12 @@ func allRows() []row {
 		{id: "grpc-mem", workload: fresh.on(memory).by(1, 64).via(overGRPC), targets: []target{{rate, unguarded, 0.9}}},
 		{id: "http-hot", workload: hot.via(overHTTP)},
 		{id: "grpc-hot", workload: hot.via(overGRPC)},
-		{id: "procs-hot", workload: hot.separate(), targets: []target{{rate, mutex, untargeted}}},
+		{id: "procs-hot", workload: hot.separate(), targets: []target{nearCeiling}},
 		{id: "procs-1ms", workload: hot.on(slowRedis).separate()},
 		{id: "procs-replica", workload: hot.on(replicated).separate()},
+		{id: "procs-far-replica", workload: hot.on(farReplica).separate(), targets: []target{{rate, mutex, untargeted}}},
+		{id: "new-far-replica", workload: fresh.on(farReplica)},
+		{id: "lone-far-replica", workload: fresh.on(farReplica).by(1, 1)},
 		{id: "procs-4x1", workload: hot.by(4, 1).separate()},
 		{id: "procs-keys100", workload: hot.keys(100).separate()},
 		{id: "procs-zk", workload: hot.on(zooKeeper).separate()},

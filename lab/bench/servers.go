@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/distlock/distlock/internal/testserver"
@@ -39,11 +40,10 @@ func (b *bench) site(s store) (site, error) {
 func (b *bench) start(s store) (site, error) {
 	switch s {
 	case oneRedis:
-		server, err := testserver.StartRedis()
+		server, err := b.startRedis()
 		if err != nil {
 			return site{}, err
 		}
-		b.closers = append(b.closers, server.Close)
 		info, err := server.Info("server")
 		if err != nil {
 			return site{}, err
@@ -58,6 +58,8 @@ func (b *bench) start(s store) (site, error) {
 		}
 		b.closers = append(b.closers, servers.Close)
 		return redisAt(servers.Master.Addr()), nil
+	case farReplica:
+		return b.startFarReplica()
 	}
 
 	// The others leave the stock in the plain Redis.
@@ -101,6 +103,38 @@ func (b *bench) start(s store) (site, error) {
 	}
 }
 
+// startFarReplica starts a master at hand, whose replica follows it through a slow link.
+func (b *bench) startFarReplica() (site, error) {
+	master, err := b.startRedis()
+	if err != nil {
+		return site{}, err
+	}
+	replica, err := b.startRedis()
+	if err != nil {
+		return site{}, err
+	}
+	link, err := b.startLink(farReplica, route{master.Addr(), time.Millisecond})
+	if err != nil {
+		return site{}, err
+	}
+	host, port, err := net.SplitHostPort(link.Addrs[0])
+	if err != nil {
+		return site{}, err
+	}
+	if err := replica.Do("replicaof", host, port).Err(); err != nil {
+		return site{}, err
+	}
+	return redisAt(master.Addr()), master.AwaitReplicas(1)
+}
+
+func (b *bench) startRedis() (*testserver.Redis, error) {
+	server, err := testserver.StartRedis()
+	if err == nil {
+		b.closers = append(b.closers, server.Close)
+	}
+	return server, err
+}
+
 // startLink puts a Redis at a distance, for locks and stock alike.
 func (b *bench) startLink(s store, r route) (site, error) {
 	link, err := startAs(b.program, "link")
@@ -113,7 +147,7 @@ func (b *bench) startLink(s store, r route) (site, error) {
 		return site{}, err
 	}
 	trip, err := roundTrip(addr)
-	b.note("%s is a relay that delays replies, with a round trip of %s", s, showTime(float64(trip)))
+	b.note("%s has a relay that delays replies, with a round trip of %s", s, showTime(float64(trip)))
 	return redisAt(addr), err
 }
 
