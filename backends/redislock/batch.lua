@@ -1,5 +1,5 @@
--- Runs a batch of operations. The layout's file and record.lua come before this one.
--- The first defines layout(clock, mode), which returns the function that applies one
+-- Runs a batch of operations. clock.lua, the layout and record.lua come before this file.
+-- The layout defines layout(clock, mode), which returns the function that applies one
 -- operation to a lock, and perhaps one to call after the last.
 -- Names in capitals are constants that script.go fills in.
 --
@@ -20,20 +20,7 @@
 --
 -- There is no "#!lua" line: a script that has one cannot run at maxmemory.
 
-local KEYS, ARGV, pcall = KEYS, ARGV, pcall -- a global is looked up at each use
-local sub, byte, header = string.sub, string.byte, ARGV[1]
-local stamp, isLate
-
--- The time stays text, since Lua prints a number of this size with an exponent.
-local function clock()
-  if not stamp then
-    local time = redis.call('TIME')
-    stamp = time[1] .. sub('00000', #time[2]) .. time[2]
-    isLate = stamp > sub(header, 1, 16)
-  end
-  return stamp
-end
-
+local pcall = pcall
 local mode = byte(header, 17)
 local apply, finish = layout(clock, mode)
 local outcomes, failures = {}, ''

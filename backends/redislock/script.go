@@ -44,6 +44,9 @@ func modeOf(noExpiry, mayExpand bool) scriptMode {
 	return modeNoExpanding
 }
 
+//go:embed clock.lua
+var clockLua string
+
 //go:embed batch.lua
 var batchLua string
 
@@ -60,7 +63,8 @@ func newScript(layoutLua string) *script {
 		"BREAK": byte(verbBreak), "COMPARE": byte(verbCompare), "SWEEP": byte(verbSweep), "DESCRIBE": byte(verbDescribe),
 		"LOOK": byte(verbLook), "REMEMBER": byte(verbRemember), "FORGET": byte(verbForget), "SWEEP_RECORD": byte(verbSweepRecord),
 
-		"PLAIN": byte(modePlain), "NO_EXPIRY": byte(modeNoExpiry), "NO_EXPIRY_NO_EXPANDING": byte(modeNoExpiryNoExpanding),
+		"PLAIN": byte(modePlain), "NO_EXPANDING": byte(modeNoExpanding),
+		"NO_EXPIRY": byte(modeNoExpiry), "NO_EXPIRY_NO_EXPANDING": byte(modeNoExpiryNoExpanding),
 		"HAS_FOLLOWERS": withFollowers, "HAS_RECORD": withRecord,
 	} {
 		literals[name] = strconv.Itoa(int(letter)) // Lua reads these as bytes, which makes no string
@@ -72,7 +76,7 @@ func newScript(layoutLua string) *script {
 	} {
 		literals[name] = strconv.QuoteRune(rune(letter))
 	}
-	source := regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(layoutLua+recordLua+batchLua, func(word string) string {
+	source := regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(clockLua+layoutLua+recordLua+batchLua, func(word string) string {
 		if literal, ok := literals[word]; ok {
 			return literal
 		}
