@@ -169,7 +169,9 @@ func (k *Lock) free() {
 	k.checkReentered()
 	k.leave(k.locker.table.Now())
 	k.unpinOuter()
-	k.seen.released(k.lost())
+	if k.seen != nil {
+		k.seen.released(k.lost())
+	}
 }
 
 // leave lets go of the parts, and waits for the store until the allowance after

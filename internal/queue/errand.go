@@ -31,18 +31,18 @@ func (h *Hold) Free(ended Moment) {
 	s.mu.Lock()
 	held := h.ticket
 	h.leave(ended)
-	yields := held != nil && held.hasBusyHeir(ended)
-	courier := s.table.courier
-	if h.state != leaving { // it would not have waited
-		courier = nil
+	if h.state != leaving { // there is no release to wait for
+		yields := held != nil && held.hasBusyHeir(ended)
+		s.unlock()
+		if yields {
+			// The heir is next to run on this thread, and until it does the lock stands idle.
+			// sync.Mutex yields in the same way when it passes to a waiter.
+			runtime.Gosched()
+		}
+		return
 	}
-	if errand := s.unlockWith(courier); errand != nil {
+	if errand := s.unlockWith(s.table.courier); errand != nil {
 		s.table.run(context.Background(), errand, ended)
-	}
-	if yields {
-		// The heir is next to run on this thread, and until it does the lock stands idle.
-		// sync.Mutex yields in the same way when it passes to a waiter.
-		runtime.Gosched()
 	}
 	h.AwaitRelease(ended)
 }
