@@ -98,14 +98,13 @@ type Engine struct {
 
 	// mu guards what follows, and every ticket. It is never held around a call of a
 	// Listener or of the Transport, since both may call back.
-	mu              sync.Mutex
-	tickets         map[TicketID]*ticket
-	lastID          TicketID
-	waiters         map[string]*waiters // by lock
-	awaited         list.List[waiters]  // the same, newest first
-	keepAliveLateAt moment              // when the call of KeepAlive that is running counts as stuck, or never
-	releasing       int                 // unanswered calls of Release
-	closed          bool
+	mu        sync.Mutex
+	tickets   map[TicketID]*ticket
+	lastID    TicketID
+	waiters   map[string]*waiters // by lock
+	awaited   list.List[waiters]  // the same, newest first
+	releasing int                 // unanswered calls of Release
+	closed    bool
 }
 
 var (
@@ -117,14 +116,13 @@ var (
 func New(transport Transport, config Config) *Engine {
 	ctx, stop := context.WithCancel(context.Background())
 	e := &Engine{
-		config:          config,
-		transport:       transport,
-		epoch:           time.Now(),
-		stopHeartbeats:  stop,
-		drained:         make(chan struct{}, 1),
-		keepAliveLateAt: never,
-		tickets:         map[TicketID]*ticket{},
-		waiters:         map[string]*waiters{},
+		config:         config,
+		transport:      transport,
+		epoch:          time.Now(),
+		stopHeartbeats: stop,
+		drained:        make(chan struct{}, 1),
+		tickets:        map[TicketID]*ticket{},
+		waiters:        map[string]*waiters{},
 	}
 	e.heartbeats.Go(func() { e.sendHeartbeats(ctx) })
 	if config.KeepAlive != nil {

@@ -13,9 +13,12 @@ const (
 	fewLocks = 128
 	// keepAliveSize is the most locks in one call of KeepAlive.
 	keepAliveSize = 2048
-	// keepAlivePeriod is the shortest ttl and half a second, which is the longest that a
-	// holder may delay others if it enters and dies between two calls.
-	keepAlivePeriod = 600 * time.Millisecond
+	// keepAlivePeriod is the most that a killed holder may delay others beyond its lease.
+	keepAlivePeriod = 500 * time.Millisecond
+	// longestRest is for how long a quiet lock is left out, so that it is in every other period.
+	// That leaves heartbeats time to take over within Liveness. A shorter lease shortens the
+	// rest, since a holder may enter and die during it.
+	longestRest = 600 * time.Millisecond
 
 	// A quiet lock still gets a heartbeat at first, and then ever more rarely, for what only
 	// that can find, such as a holder whose release a failover undid. Each check comes when
@@ -31,25 +34,16 @@ const (
 // budget is how many more heartbeats a period may spend on locks that were found quiet.
 type budget struct{ lapses, checks int }
 
-// reliesOnKeepAlive reports whether quiet locks can go without heartbeats.
-//
-// A KeepAlive that is stuck may be the only request that fails, so then none can. One that is
-// only slow is left to catch up, since heartbeats for all would slow it further.
-func (e *Engine) reliesOnKeepAlive() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.config.KeepAlive != nil && len(e.waiters) > fewLocks && e.now() < e.keepAliveLateAt
-}
-
 func (e *Engine) keepWaitersAlive(ctx context.Context) {
 	e.repeat(ctx, keepAlivePeriod, func() {
-		if !e.reliesOnKeepAlive() {
-			return
-		}
 		// Their order lasts, so each is reached once a period, however long it takes to reach all.
 		e.mu.Lock()
 		awaited := slices.Collect(e.awaited.All())
 		e.mu.Unlock()
+		if len(awaited) <= fewLocks {
+			e.resumeHeartbeats()
+			return
+		}
 		left := budget{lapses: mostPrecautions, checks: checksPerPeriod}
 		for some := range slices.Chunk(awaited, keepAliveSize) {
 			e.keepAlive(ctx, some, &left)
@@ -57,26 +51,42 @@ func (e *Engine) keepWaitersAlive(ctx context.Context) {
 	})
 }
 
+// resumeHeartbeats has no lock count as quiet. Those that did get their first heartbeat now.
+func (e *Engine) resumeHeartbeats() {
+	due := 0
+	e.pollWaiters(func(w *waiters) bool {
+		if !w.quiet {
+			return false
+		}
+		w.quiet = false
+		due++
+		return due <= mostPrecautions
+	})
+}
+
 // keepAlive calls KeepAlive once, and sends the heartbeats that are due after it.
 func (e *Engine) keepAlive(ctx context.Context, locks []*waiters, left *budget) {
 	e.mu.Lock()
-	locks = slices.DeleteFunc(locks, func(w *waiters) bool { return w.Len() == 0 })
+	sent, rest := e.now(), min(e.config.Traits.Lease, longestRest)
+	locks = slices.DeleteFunc(locks, func(w *waiters) bool { return w.Len() == 0 || w.quiet && sent-w.askedAt < rest })
 	oldest, quiet := make([]Ticket, len(locks)), make([]bool, len(locks))
 	for i, w := range locks {
 		oldest[i] = w.Front().op.Ticket
 	}
-	sent := e.now()
-	e.keepAliveLateAt = sent + heartbeatPeriod
 	e.mu.Unlock()
+	if len(locks) == 0 {
+		return
+	}
 
+	stuck := time.AfterFunc(heartbeatPeriod, e.resumeHeartbeats) // it may be the only request that fails
 	e.config.KeepAlive(ctx, oldest, quiet)
+	stuck.Stop()
 
 	var due []*ticket
 	e.mu.Lock()
-	e.keepAliveLateAt = never
 	answered := e.now()
 	for i, w := range locks {
-		w.quiet = quiet[i]
+		w.quiet, w.askedAt = quiet[i], sent
 		switch {
 		case w.Len() == 0:
 		case !w.quiet:

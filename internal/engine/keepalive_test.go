@@ -12,7 +12,8 @@ import (
 	"github.com/distlock/distlock/internal/engine"
 )
 
-const keepAlivePeriod = 600 * time.Millisecond
+// quietPeriod is how often KeepAlive is asked about a quiet lock.
+const quietPeriod = time.Second
 
 // crowd is a store in which every ticket waits, and which notes what is asked about each lock.
 type crowd struct {
@@ -30,6 +31,11 @@ type crowd struct {
 
 func withCrowd(t *testing.T, locks int, test func(*crowd)) {
 	t.Helper()
+	withCrowdOnLease(t, lease, locks, test)
+}
+
+func withCrowdOnLease(t *testing.T, lease time.Duration, locks int, test func(*crowd)) {
+	t.Helper()
 	synctest.Test(t, func(*testing.T) {
 		c := &crowd{heartbeats: map[string]int{}, keptAt: map[string]time.Time{}}
 		c.e = engine.New(c, engine.Config{Traits: driver.Traits{Lease: lease}, KeepAlive: c.keepAlive})
@@ -37,7 +43,7 @@ func withCrowd(t *testing.T, locks int, test func(*crowd)) {
 		for i := range locks {
 			c.e.Claim(&driver.Ticket{Lock: strconv.Itoa(i), Limit: 1, Listener: c})
 		}
-		time.Sleep(heartbeat / 4) // so that the test never acts at the moment of a beat
+		time.Sleep(heartbeat / 8) // so that the test never acts at the moment of a beat
 		test(c)
 	})
 }
@@ -98,7 +104,7 @@ func (c *crowd) heartbeatsIn(beats int) (counts map[string]int) {
 }
 
 // settle waits until the next hundred beats have no check of a quiet lock in them.
-func (c *crowd) settle() { time.Sleep(300 * keepAlivePeriod) }
+func (c *crowd) settle() { time.Sleep(300 * quietPeriod) }
 
 func TestFewLocksGetAHeartbeatEach(t *testing.T) {
 	withCrowd(t, 128, func(c *crowd) {
@@ -112,14 +118,24 @@ func TestQuietLocksStayAliveOnEverRarerHeartbeats(t *testing.T) {
 	withCrowd(t, 200, func(c *crowd) {
 		const newest = "199"
 		// One comes before the first KeepAlive, and then one after the 1st, 4th, 16th and 64th.
-		if got := c.heartbeatsIn(100)[newest]; got != 5 || c.longestGap > keepAlivePeriod {
+		if got := c.heartbeatsIn(200)[newest]; got != 5 || c.longestGap > quietPeriod {
 			t.Errorf("%d heartbeats, and signs of life were up to %v apart", got, c.longestGap)
 		}
 		c.e.Recheck()
-		if got := c.heartbeatsIn(10)[newest]; got != 2 {
+		if got := c.heartbeatsIn(15)[newest]; got != 2 {
 			t.Errorf("%d heartbeats after a Recheck", got)
 		}
 	})
+}
+
+func TestQuietLockRestsNoLongerThanALeaseAllows(t *testing.T) {
+	for lease, want := range map[time.Duration]time.Duration{100 * time.Millisecond: quietPeriod / 2, time.Hour: quietPeriod} {
+		withCrowdOnLease(t, lease, 200, func(c *crowd) {
+			if c.heartbeatsIn(20); c.longestGap != want {
+				t.Errorf("with a lease of %v, signs of life were up to %v apart, want %v", lease, c.longestGap, want)
+			}
+		})
+	}
 }
 
 func TestLockThatIsNotQuietGetsEveryHeartbeat(t *testing.T) {
@@ -161,7 +177,7 @@ func TestHeartbeatsTakeOverFromAKeepAliveThatHangs(t *testing.T) {
 
 func TestSlowKeepAliveDoesNotSetOffHeartbeatsForAll(t *testing.T) {
 	withCrowd(t, 8000, func(c *crowd) {
-		c.with(func() { c.takes = keepAlivePeriod / 3 }) // so all locks together take longer than a period
+		c.with(func() { c.takes = heartbeat / 2 }) // so all locks together take longer than a period
 		c.heartbeatsIn(5)
 		total := 0
 		for _, n := range c.heartbeatsIn(20) {

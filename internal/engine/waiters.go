@@ -29,8 +29,9 @@ type waiters struct {
 	// aliveUntil is until when the store is known to keep the oldest in its place. It is
 	// zero while only the answer to a claim can show that.
 	aliveUntil moment
-	// quiet says that the latest KeepAlive found nothing for a heartbeat to do.
-	quiet bool
+	// quiet says that the latest KeepAlive, sent at askedAt, found nothing for a heartbeat to do.
+	quiet   bool
+	askedAt moment
 	// quietTimes counts how often one has, and checkAt is the count from which
 	// the lock is due a Heartbeat all the same.
 	quietTimes, checkAt int64
@@ -86,17 +87,13 @@ func (e *Engine) noteAwaited(lock string, awaited bool) {
 
 func (e *Engine) sendHeartbeats(ctx context.Context) {
 	e.repeat(ctx, heartbeatPeriod, func() {
-		relies, due := e.reliesOnKeepAlive(), 0
+		due := 0
 		e.pollWaiters(func(w *waiters) bool {
-			if w.quiet && relies {
+			if w.quiet {
 				return false
 			}
 			due++
-			if e.config.KeepAlive != nil && due > mostPrecautions {
-				return false
-			}
-			w.quiet = false
-			return true
+			return e.config.KeepAlive == nil || due <= mostPrecautions
 		})
 	})
 }
