@@ -29,16 +29,20 @@ func setRules(t *testing.T, server *testserver.Redis, rules string) {
 }
 
 // scriptCommands returns what a layout's script cannot do without.
-func scriptCommands(t *testing.T, file string) map[string]bool {
+func scriptCommands(t *testing.T, files ...string) map[string]bool {
 	t.Helper()
-	source, err := os.ReadFile(file)
-	must(t, err)
+	var source []byte
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		must(t, err)
+		source = append(source, text...)
+	}
 	commands := map[string]bool{}
 	for _, match := range regexp.MustCompile(`\bcall\('([A-Z]+)'`).FindAllStringSubmatch(string(source), -1) {
 		commands[match[1]] = true
 	}
 	if len(commands) < 5 {
-		t.Fatalf("only %v were found in %s", commands, file)
+		t.Fatalf("only %v were found in %s", commands, files)
 	}
 	return commands
 }
@@ -58,7 +62,7 @@ func TestOpenAndALentClientNameEachMissingRight(t *testing.T) {
 		}
 		must(t, lent.backend.Close())
 	}
-	for command := range scriptCommands(t, "queue.lua") {
+	for command := range scriptCommands(t, "lone.lua", "queue.lua") {
 		wantRefusal("-"+command, command)
 	}
 	for command := range scriptCommands(t, "record.lua") {
@@ -85,7 +89,7 @@ func TestRightThatIsTakenAwayCostsNoHolderItsLock(t *testing.T) {
 	server := testserver.NewRedis(t, testserver.User("locks", secret, everything))
 	holder := lend(t, redis.NewClient(server.Options()), redislock.TTL(time.Hour))
 	narrowed := open(t, server.URL())
-	for command := range scriptCommands(t, "queue.lua") {
+	for command := range scriptCommands(t, "lone.lua", "queue.lua") {
 		key := distlock.Name(command)
 		lock := holder.hold(t, key)
 		setRules(t, server, everything+" -"+command)

@@ -1,4 +1,4 @@
--- Runs a batch of operations. clock.lua, the layout and record.lua come before this file.
+-- Runs a batch of operations. prelude.lua, the layout and record.lua come before this file.
 -- The layout defines layout(clock, mode), which returns the function that applies one
 -- operation to a lock, and perhaps one to call after the last.
 -- Names in capitals are constants that script.go fills in.
@@ -20,7 +20,6 @@
 --
 -- There is no "#!lua" line: a script that has one cannot run at maxmemory.
 
-local pcall = pcall
 local mode = byte(header, 17)
 local apply, finish = layout(clock, mode)
 local outcomes, failures = {}, ''
@@ -29,7 +28,7 @@ while nextVerb <= #header do
   i = i + 1
   local verb, followers, ms = byte(header, nextVerb), nil, nil
   if verb == COMPARE then
-    outcomes[i] = redis.pcall('GET', KEYS[nextKey]) == ARGV[nextArgument] and DONE or NONE
+    outcomes[i] = compare(KEYS[nextKey], ARGV[nextArgument])
     break
   elseif verb == HAS_FOLLOWERS then
     followers = ARGV[nextArgument]

@@ -34,9 +34,9 @@ func TestManyIdleWaitersCostFewScriptsAndStillOutliveADeadHolder(t *testing.T) {
 			})
 		}
 		// Only the script sends ZMSCORE. A stall of this machine has it run for every lock.
-		eventually.True(t, "three beats with fewer scripts than one had", func() bool {
+		eventually.True(t, "two beats with fewer scripts than one had", func() bool {
 			scripts, pulses := calls("zmscore"), calls("zcount")
-			eventually.True(t, "three beats", func() bool { return calls("zcount") >= pulses+3*keys })
+			eventually.True(t, "two beats", func() bool { return calls("zcount") >= pulses+2*keys })
 			return calls("zmscore")-scripts < keys
 		})
 

@@ -9,13 +9,13 @@ import (
 	"github.com/distlock/distlock/internal/engine"
 )
 
-//go:embed shortcut.lua
-var shortcutLua string
+//go:embed lone.lua
+var loneLua string
 
 //go:embed queue.lua
 var queueLua string
 
-var queueScript = sync.OnceValue(func() *script { return newScript(shortcutLua + queueLua) })
+var queueScript = sync.OnceValue(func() *script { return newScript(loneLua + queueLua) })
 
 // queueLayout is distlock's own layout, which queue.lua describes.
 type queueLayout struct {

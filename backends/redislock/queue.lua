@@ -311,18 +311,13 @@ local function layout(clock, mode)
 
   local function apply(verb, claims, key, ticket, ms, followers, description)
     local wantsSet = followers or description or noExpiry
-    if (verb == FIRST or verb == TRY) and not wantsSet then
-      local taken = call('SET', key, clock() .. ticket, 'NX', 'PX', ms)
-      if taken then return GRANTED end
-    end
+    if (verb == FIRST or verb == TRY) and not wantsSet and takeFree(key, ticket, ms) then return GRANTED end
 
-    local lone = call('MGET', key)[1] -- unlike GET, it is no error on a set
+    local freed, lone = readLone(key, (verb == RELEASE or verb == STRAY) and ticket)
+    if freed then return DONE end
     if lone and sub(lone, 17) ~= ticket then
       if not claims and verb ~= BREAK then return NONE end
       if verb == TRY and string.find(lone, '^%w+:%d+ 1 ') then return NONE end -- its limit is 1
-    elseif lone and (verb == RELEASE or verb == STRAY) then
-      call('DEL', key)
-      return DONE
     elseif lone and verb ~= KEEP then
       call('PEXPIRE', key, ms)
       if claims then call('SET', key, clock() .. ticket, 'PX', ms) end

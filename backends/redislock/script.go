@@ -44,8 +44,8 @@ func modeOf(noExpiry, mayExpand bool) scriptMode {
 	return modeNoExpanding
 }
 
-//go:embed clock.lua
-var clockLua string
+//go:embed prelude.lua
+var preludeLua string
 
 //go:embed batch.lua
 var batchLua string
@@ -76,7 +76,7 @@ func newScript(layoutLua string) *script {
 	} {
 		literals[name] = strconv.QuoteRune(rune(letter))
 	}
-	source := regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(clockLua+layoutLua+recordLua+batchLua, func(word string) string {
+	source := regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(preludeLua+layoutLua+recordLua+batchLua, func(word string) string {
 		if literal, ok := literals[word]; ok {
 			return literal
 		}

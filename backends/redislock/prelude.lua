@@ -1,6 +1,6 @@
--- The start of every script: the header of the call, which batch.lua describes, and its time.
+-- The start of every layout's script. batch.lua describes the call and its header.
 
-local KEYS, ARGV = KEYS, ARGV -- a global is looked up at each use
+local KEYS, ARGV, pcall = KEYS, ARGV, pcall -- a global is looked up at each use
 local sub, byte, header = string.sub, string.byte, ARGV[1]
 local stamp, isLate
 
@@ -12,4 +12,8 @@ local function clock()
     isLate = stamp > sub(header, 1, 16)
   end
   return stamp
+end
+
+local function compare(key, text)
+  return redis.pcall('GET', key) == text and DONE or NONE
 end
