@@ -25,6 +25,9 @@ func (l *queueLayout) keepAlive(ctx context.Context, oldest []engine.Ticket, qui
 	}
 	var masters sync.WaitGroup
 	for m, pulses := range byMaster {
+		if m.watcher.hearsNothing() { // waiting for it would let the waiters on other masters lapse
+			continue
+		}
 		masters.Go(func() {
 			// After a failure no lock is quiet, and their heartbeats deal with it.
 			_ = m.withConn(func(c *conn) error { return l.sendPulses(ctx, c, pulses) })

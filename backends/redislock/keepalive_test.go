@@ -8,6 +8,7 @@ import (
 
 	"github.com/distlock/distlock/backends/driver"
 	"github.com/distlock/distlock/internal/engine"
+	"github.com/distlock/distlock/internal/eventually"
 	"github.com/distlock/distlock/internal/testserver"
 )
 
@@ -68,4 +69,31 @@ func TestLockIsQuietOnlyIfAHeartbeatWouldDoNothing(t *testing.T) {
 			t.Errorf("%s: the owner's score went from %.0f to %.0f", name, before, after)
 		}
 	}
+}
+
+func TestKeepAlivePassesOverAMasterUntilItAnswersALook(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewRedis(t)
+	client := redis.NewClient(server.Options())
+	defer client.Close()
+	b := New(client)
+	defer b.Close()
+	l, watcher := b.layout.(*queueLayout), b.topology.(*master).watcher
+	isAsked := func() bool {
+		client.ZAdd(t.Context(), l.key("job"), redis.Z{Member: markOwner + b.owner.name, Score: -1})
+		quiet := []bool{false}
+		l.keepAlive(t.Context(), []engine.Ticket{{Lock: "job", Limit: 1}}, quiet)
+		return quiet[0]
+	}
+	eventually.True(t, "a first pulse", isAsked)
+
+	server.Pause()
+	eventually.True(t, "a look times out", watcher.hearsNothing)
+	watcher.mu.Lock() // so that no look sees the server return
+	server.Resume()
+	if isAsked() {
+		t.Error("the silent master was asked")
+	}
+	watcher.mu.Unlock()
+	eventually.True(t, "a pulse after the silence", isAsked)
 }

@@ -48,6 +48,12 @@ func newWatcher(m *master, latest *atomic.Pointer[view]) *watcher {
 // nudge asks for a look now. It does not block.
 func (w *watcher) nudge() { wake.Signal(w.nudged) }
 
+// hearsNothing reports whether the latest look timed out.
+func (w *watcher) hearsNothing() bool {
+	f := w.failure.Load()
+	return f != nil && isTimeout(f.err)
+}
+
 func (w *watcher) run() {
 	m := w.master
 	ticks := time.NewTicker(lookPeriod)

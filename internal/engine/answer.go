@@ -72,7 +72,8 @@ func (t *ticket) answerClaim(r *Result, then *effects) {
 	switch err := claimFailure(verb, r); {
 	case e.closed: // Close has counted it among the waiters, and would not tell a holder
 		then.tell(failed, driver.ErrClosed)
-	case err != nil && verb.isUnprompted() && r.Outcome != Recorded: // it may still have its place, and the next one will show
+	case err != nil && verb.isUnprompted() && r.Outcome != Recorded: // it may still have its place, or even the lock
+		e.doubtWaiters(t.op.Lock)
 	case err != nil:
 		then.tell(failed, err)
 	case r.Outcome == Granted && r.Unconfirmed != nil:

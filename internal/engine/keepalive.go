@@ -66,8 +66,12 @@ func (e *Engine) resumeHeartbeats() {
 
 // keepAlive calls KeepAlive once, and sends the heartbeats that are due after it.
 func (e *Engine) keepAlive(ctx context.Context, locks []*waiters, left *budget) {
+	rest := min(e.config.Traits.Lease, longestRest)
+	if e.transport.Deaf() { // nothing else would show that a holder has left
+		rest = 0
+	}
 	e.mu.Lock()
-	sent, rest := e.now(), min(e.config.Traits.Lease, longestRest)
+	sent := e.now()
 	locks = slices.DeleteFunc(locks, func(w *waiters) bool { return w.Len() == 0 || w.quiet && sent-w.askedAt < rest })
 	oldest, quiet := make([]Ticket, len(locks)), make([]bool, len(locks))
 	for i, w := range locks {

@@ -27,6 +27,9 @@ type crowd struct {
 	restless   string
 	down       bool          // heartbeats fail
 	takes      time.Duration // each call of KeepAlive
+	deaf       bool
+	grants     bool // the exception: claims are granted
+	tickets    []*driver.Ticket
 }
 
 func withCrowd(t *testing.T, locks int, test func(*crowd)) {
@@ -38,10 +41,15 @@ func withCrowdOnLease(t *testing.T, lease time.Duration, locks int, test func(*c
 	t.Helper()
 	synctest.Test(t, func(*testing.T) {
 		c := &crowd{heartbeats: map[string]int{}, keptAt: map[string]time.Time{}}
-		c.e = engine.New(c, engine.Config{Traits: driver.Traits{Lease: lease}, KeepAlive: c.keepAlive})
+		c.e = engine.New(c, engine.Config{
+			Traits:    driver.Traits{Lease: lease},
+			KeepAlive: c.keepAlive,
+			HandsOver: func(string) bool { return true },
+		})
 		defer c.e.Close()
 		for i := range locks {
-			c.e.Claim(&driver.Ticket{Lock: strconv.Itoa(i), Limit: 1, Listener: c})
+			c.tickets = append(c.tickets, &driver.Ticket{Lock: strconv.Itoa(i), Limit: 1, Listener: c})
+			c.e.Claim(c.tickets[i])
 		}
 		time.Sleep(heartbeat / 8) // so that the test never acts at the moment of a beat
 		test(c)
@@ -51,15 +59,27 @@ func withCrowdOnLease(t *testing.T, lease time.Duration, locks int, test func(*c
 func (c *crowd) Waiting()     {}
 func (c *crowd) Failed(error) {}
 
+func (c *crowd) Deaf() (deaf bool) {
+	c.with(func() { deaf = c.deaf })
+	return deaf
+}
+
 func (c *crowd) Send(op *engine.Op) {
+	if !op.Verb.Claims() {
+		c.echo.Send(op)
+		return
+	}
 	result := reply(engine.Waiting)
 	c.with(func() {
 		if op.Verb == engine.Heartbeat {
 			c.heartbeats[op.Lock]++
 		}
-		if c.down {
+		switch {
+		case c.down:
 			result = noReply()
-		} else {
+		case c.grants:
+			result = reply(engine.Granted)
+		default:
 			c.noteLife(op.Lock)
 		}
 	})
@@ -168,9 +188,49 @@ func TestLockIsNotQuietAgainUntilAHeartbeatIsAnswered(t *testing.T) {
 
 func TestHeartbeatsTakeOverFromAKeepAliveThatHangs(t *testing.T) {
 	withCrowd(t, 200, func(c *crowd) {
+		c.settle()
 		c.with(func() { c.takes = time.Hour })
 		if got := c.heartbeatsIn(20); len(got) != 200 || c.longestGap >= engine.Liveness {
 			t.Errorf("%d locks got heartbeats, and signs of life were up to %v apart", len(got), c.longestGap)
+		}
+	})
+}
+
+func TestHeartbeatsTakeOverOnceFewLocksAreAwaited(t *testing.T) {
+	withCrowd(t, 200, func(c *crowd) {
+		c.settle()
+		for _, ticket := range c.tickets[100:] {
+			c.e.Release(ticket, 0)
+		}
+		if got := c.heartbeatsIn(20); len(got) != 100 || c.longestGap >= engine.Liveness {
+			t.Errorf("%d locks got heartbeats, and signs of life were up to %v apart", len(got), c.longestGap)
+		}
+	})
+}
+
+func TestQuietLocksArePolledWhileNoWakeUpCanArrive(t *testing.T) {
+	withCrowd(t, 200, func(c *crowd) {
+		c.with(func() { c.deaf = true })
+		c.heartbeatsIn(5)
+		c.with(func() { c.longestGap = 0 })
+		if c.heartbeatsIn(10); c.longestGap != 50*time.Millisecond {
+			t.Errorf("locks were asked about up to %v apart", c.longestGap)
+		}
+	})
+}
+
+func TestQuietLockIsAskedAboutAfterAHandOverWithNoReply(t *testing.T) {
+	withCrowd(t, 200, func(c *crowd) {
+		holder := &driver.Ticket{Lock: "7", Limit: 1, Listener: c}
+		c.with(func() { c.grants = true })
+		c.e.Claim(holder)
+		c.with(func() { c.grants = false })
+		c.settle()
+		c.with(func() { c.down = true })
+		c.e.Release(holder, 0)
+		c.with(func() { c.down = false })
+		if got := c.heartbeatsIn(2); len(got) != 1 || got["7"] == 0 {
+			t.Errorf("got %v", got)
 		}
 	})
 }

@@ -79,6 +79,14 @@ func (e *Engine) removeWaiter(t *ticket) (oldest *ticket) {
 	return w.Front()
 }
 
+// doubtWaiters has heartbeats go to a lock until one is answered. KeepAlive cannot take their
+// place, since it would find a waiter that has been granted unawares to be behind a holder.
+func (e *Engine) doubtWaiters(lock string) {
+	if w := e.waiters[lock]; w != nil {
+		w.quiet, w.aliveUntil = false, 0
+	}
+}
+
 func (e *Engine) noteAwaited(lock string, awaited bool) {
 	if e.config.OnAwaited != nil {
 		e.config.OnAwaited(lock, awaited)

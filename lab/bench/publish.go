@@ -70,7 +70,7 @@ func ratesTable(rates []publishedRate, results []result) table {
 
 func showRate(s *standing) string {
 	if n := s.value(timeouts); n > 0 {
-		return fmt.Sprintf("%s, with %s time-outs", rate.show(s.value(rate)), showCount(n))
+		return fmt.Sprintf("%s, with %s timed out", rate.show(s.value(rate)), showCount(n))
 	}
 	return rate.show(s.value(rate))
 }
