@@ -150,10 +150,9 @@ func TestPublishReplacesOnlyTheTables(t *testing.T) {
 	if err := repo.publish([]string{"7 cores"}, results); err != nil {
 		t.Fatal(err)
 	}
-	const line = "| 3,000/s | 2 ms | fast: 2,000/s, with 7 time-outs | 3 s | 1.5× |"
+	const line = "| 3,000/s | 2 ms | fast: 2,000/s, with 7 timed out | 3 s | 1.5× |"
 	wantInFile(t, repo.path(readmeFile), "above\n", line, "end -->\nbelow\n")
 	wantInFile(t, repo.path(performanceFile), line, "| widgets | 9 |", "- 7 cores.")
-	wantInFile(t, repo.path(publishedFile), "| lucky |", string(missed))
 }
 
 func TestComparisonAllowsForNoise(t *testing.T) {

@@ -23,6 +23,7 @@ const etcd store = "etcd"
 func etcdRows(hot, fresh workload) []row {
 	return []row{
 		{id: "etcd-hot", workload: hot.on(etcd), targets: []target{{rate, fastestPeer, 10}, {rate, mutex, 0.8}}},
+		{id: "procs-etcd", workload: hot.on(etcd).separate(), targets: []target{{rate, mutex, untargeted}}},
 		{id: "etcd-4x1", workload: hot.on(etcd).by(4, 1)},
 		{id: "etcd-new", workload: fresh.on(etcd), targets: []target{{rate, fastestPeer, 2}}},
 		{id: "etcd-lone", workload: fresh.on(etcd).by(1, 1), targets: []target{{rate, fastestPeer, 0.9}}},

@@ -5,7 +5,7 @@
 //	go run ./lab/bench -list                  the rows and the contenders
 //	go run ./lab/bench -rows '^hot$' -java=false
 //	go run ./lab/bench -rows '^new$' -contenders distlock -cpuprofile cpu.prof
-//	go run ./lab/bench -write                 also rewrites lab/bench/results.md and the chart
+//	go run ./lab/bench -write                 also rewrites lab/bench/results.md, the chart and what -publish does
 //	go run ./lab/bench -publish               the rows of the README and docs/performance.md
 //	go run ./lab/bench -publish-sale          that page's sale, on PostgreSQL
 //	go run ./lab/bench -against OTHER         distlock alone, beside another build of this command
@@ -62,7 +62,7 @@ func command(args []string, out io.Writer) (err error) {
 	java := flags.Bool("java", true, "run Redisson and Curator, if a JDK and Maven are installed")
 	cpuProfile := flags.String("cpuprofile", "", "write a CPU profile of distlock's runs to this `file`")
 	list := flags.Bool("list", false, "list the rows and the contenders, and run nothing")
-	write := flags.Bool("write", false, "replace "+resultsFile+" with these rows, and the chart if the sweep is among them")
+	write := flags.Bool("write", false, "replace "+resultsFile+" with these rows, the chart if the sweep is among them, and the tables of -publish if all are")
 	publish := flags.Bool("publish", false, "run the rows that users' pages show, with the Go peers, and rewrite those pages' tables")
 	publishSale := flags.Bool("publish-sale", false, "run the sale on PostgreSQL, and rewrite its table in "+performanceFile)
 	against := flags.String("against", "", "compare distlock's rates with those of another build of this `program`, and run no peers")
@@ -125,6 +125,8 @@ func command(args []string, out io.Writer) (err error) {
 
 	results, err := b.measureAll(rows, costs, out)
 	switch {
+	case err == nil && *write && rowPattern.String()+contenderPattern.String() == "":
+		return errors.Join(repository(*root).write(b.notes, results), repository(*root).publish(b.notes, results))
 	case err == nil && *write:
 		return repository(*root).write(b.notes, results)
 	case err == nil && *publish:

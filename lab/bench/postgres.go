@@ -28,6 +28,7 @@ func postgresRows(hot, fresh workload) []row {
 	hot, fresh = hot.on(postgres), fresh.on(postgres)
 	return []row{
 		{id: "pg-hot", workload: hot, everyPeer: true, targets: []target{{rate, mutex, 0.8}, {p99, anyPeer, 1}}},
+		{id: "procs-pg", workload: hot.separate(), peers: "^" + advisory, targets: []target{{rate, mutex, untargeted}}},
 		{id: "pg-new", workload: fresh, everyPeer: true, targets: []target{{rate, fastestPeer, 2}}},
 		{id: "pg-lone", workload: fresh.by(1, 1), peers: "^(advisory|row-lock|lease-row)$", everyPeer: true, targets: []target{
 			{rate, leaseRow, 1}, {rate, advisory, untargeted},

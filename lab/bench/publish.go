@@ -15,7 +15,6 @@ const (
 	performanceFile = "docs/performance.md"
 	chartFile       = "docs/performance.svg"
 	resultsFile     = "lab/bench/results.md"
-	publishedFile   = "lab/bench/published.md"
 )
 
 // A publishedRate is a row that users read. Its processes are all real ones.
@@ -39,6 +38,12 @@ func publishedRates() []publishedRate {
 		{"procs-zk", "ZooKeeper, one hot key, 4 processes of 64 callers", true},
 		{"zk-new", "ZooKeeper, a new key for each call, 256 callers", false},
 		{"zk-lone", "ZooKeeper, one caller alone", false},
+		{"procs-pg", "PostgreSQL, one hot key, 4 processes of 64 callers", true},
+		{"pg-new", "PostgreSQL, a new key for each call, 256 callers", false},
+		{"pg-lone", "PostgreSQL, one caller alone", false},
+		{"procs-etcd", "etcd, one hot key, 4 processes of 64 callers", true},
+		{"etcd-new", "etcd, a new key for each call, 256 callers", false},
+		{"etcd-lone", "etcd, one caller alone", false},
 	}
 }
 
@@ -121,14 +126,11 @@ func (r repository) write(notes []string, results []result) (err error) {
 	if sweep := slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.callers == 0 }); len(sweep) > 1 {
 		err = r.save(chartFile, chart(sweep))
 	}
-	return errors.Join(err, r.save(resultsFile, markdown("Every row", notes, results)))
+	return errors.Join(err, r.save(resultsFile, markdown(notes, results)))
 }
 
-// publish records a run of publishedRows, and puts its figures in users' pages.
+// publish puts the figures of publishedRows in users' pages.
 func (r repository) publish(notes []string, results []result) error {
-	if err := r.save(publishedFile, markdown("The published rows", notes, results)); err != nil {
-		return err
-	}
 	for _, s := range sections() {
 		if err := r.rewrite(s, notes, results); err != nil {
 			return err

@@ -108,9 +108,9 @@ func (r result) has(verdicts ...verdict) bool {
 func bullets(notes []string) string { return "- " + strings.Join(notes, ".\n- ") + ".\n" }
 
 // markdown is the whole record of a run.
-func markdown(title string, notes []string, results []result) string {
+func markdown(notes []string, results []result) string {
 	var s strings.Builder
-	fmt.Fprintf(&s, "# %s\n\n[README.md](README.md) has the method.\n\n%s", title, bullets(notes))
+	fmt.Fprintf(&s, "# Every row\n\n[README.md](README.md) has the method.\n\n%s", bullets(notes))
 	section := func(heading string, keep func(result) bool) {
 		if t := summary(results, keep); len(t) > 1 {
 			fmt.Fprintf(&s, "\n## %s\n\n%s", heading, t.markdown())
