@@ -245,6 +245,7 @@ func TestIdleLocksLeaveNothing(t *testing.T) {
 		return [2]int{nodes, watches}
 	}
 	s.makeNodes(s.client(), s.root)
+	eventually.True(t, "both watch the records, which Open does not wait for", func() bool { return count()[1] == 2 })
 	before := count()
 
 	var probes []*probe
