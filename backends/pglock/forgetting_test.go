@@ -70,6 +70,8 @@ func TestServerThatForgets(t *testing.T) {
 	t.Parallel()
 	atOnce(t, map[string]func(*testing.T){
 		"OperatorWhoWipesTheLocksAdmitsNoSecondHolder":        operatorWhoWipesTheLocksAdmitsNoSecondHolder,
+		"HolderThatIsHeldUpOutlivesTheRecordOfItsLooks":       holderThatIsHeldUpOutlivesTheRecordOfItsLooks,
+		"NewSchemaBehindAPoolerLeavesOthersTimeToLook":        newSchemaBehindAPoolerLeavesOthersTimeToLook,
 		"CrashKeepsRecordsAndAdmitsNoSecondHolder":            crashKeepsRecordsAndAdmitsNoSecondHolder,
 		"HolderOutlivesACleanRestartAndTerminatedConnections": holderOutlivesACleanRestartAndTerminatedConnections,
 		"PromotedStandbyThatLacksTheHolderAdmitsNoSecond":     promotedStandbyThatLacksTheHolderAdmitsNoSecond,
@@ -81,10 +83,9 @@ func TestServerThatForgets(t *testing.T) {
 func operatorWhoWipesTheLocksAdmitsNoSecondHolder(t *testing.T) {
 	server := testserver.NewPostgres(t)
 	atOnce(t, map[string]string{
-		"truncate":    "TRUNCATE $.distlock_tickets",
-		"delete":      "DELETE FROM $.distlock_tickets",
-		"drop table":  "DROP TABLE $.distlock_tickets",
-		"drop schema": "DROP SCHEMA $ CASCADE",
+		"truncate":   "TRUNCATE $.distlock_tickets",
+		"delete":     "DELETE FROM $.distlock_tickets",
+		"drop table": "DROP TABLE $.distlock_tickets",
 		"restore its rows": `CREATE TABLE $.dump AS SELECT * FROM $.distlock_tickets WHERE state = 'canary';
 			TRUNCATE $.distlock_tickets; INSERT INTO $.distlock_tickets SELECT * FROM $.dump`,
 		"restore a dump": `CREATE UNLOGGED TABLE $.dump (LIKE $.distlock_tickets INCLUDING ALL);
@@ -93,12 +94,44 @@ func operatorWhoWipesTheLocksAdmitsNoSecondHolder(t *testing.T) {
 	}, func(t *testing.T, sql string) {
 		url, schema := inNewNamespace(server.URL())
 		h := hold(t, url, server.Addr())
-		if !strings.Contains(sql, "SCHEMA") { // while the owners' table stands, the holder need not even be in reach
-			h.link.Cut()
-		}
+		h.link.Cut() // while the owners' table stands, the holder need not even have a session
 		alter(t, server, schema, sql)
 		h.isSucceededSafely(t, url)
 	})
+}
+
+func holderThatIsHeldUpOutlivesTheRecordOfItsLooks(t *testing.T) {
+	server := testserver.NewPostgres(t)
+	atOnce(t, map[string]string{
+		"drop schema":           "DROP SCHEMA $ CASCADE",
+		"restore an old backup": "TRUNCATE $.distlock_tickets; UPDATE $.distlock_owners SET looked = 0",
+	}, func(t *testing.T, sql string) {
+		url, schema := inNewNamespace(server.URL())
+		name := strings.Trim(schema, `"`)
+		h := hold(t, testserver.WithParams(url, "application_name="+name), server.Addr())
+		sessions := " FROM pg_stat_activity WHERE application_name = '" + name + "' AND query "
+		eventually.True(t, "it listens", func() bool {
+			return run(t, server, "SELECT count(*)"+sessions+"LIKE 'listen%' AND state = 'idle'") == "1"
+		})
+		// Its requests wait, as behind the operator's statement, and their sessions end, as after a time-out.
+		h.link.DelayRequests(time.Hour)
+		run(t, server, "SELECT pg_terminate_backend(pid, 60000)"+sessions+"NOT LIKE 'listen%'")
+		alter(t, server, schema, sql)
+		h.isSucceededSafely(t, url)
+	})
+}
+
+func newSchemaBehindAPoolerLeavesOthersTimeToLook(t *testing.T) {
+	server := testserver.NewPostgres(t)
+	open(t, server.URL()) // which waits until the server is no longer new
+	pause := func(url string) string {
+		url, schema := inNewNamespace(url)
+		open(t, url)
+		return run(t, server, "SELECT greatest(grants_from - epoch, 0) FROM "+schema+".distlock_witness")
+	}
+	if direct, pooled := pause(server.URL()), pause(server.NewPgBouncer(t).URL()); direct != "0" || pooled != "2500000" {
+		t.Errorf("the pause is %s µs, and %s µs behind a pooler", direct, pooled)
+	}
 }
 
 func crashKeepsRecordsAndAdmitsNoSecondHolder(t *testing.T) {

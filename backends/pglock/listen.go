@@ -17,6 +17,9 @@ const listenerCheck = 2 * time.Second
 
 // Listen implements engine.Notifier.
 func (s *store) Listen(ctx context.Context, ready func()) error {
+	if time.Since(s.seen.Load().received) > listenerCheck { // its mark would lengthen the pause after an outage
+		return errors.New("no look has succeeded lately")
+	}
 	c, err := s.pool.dial(ctx)
 	if err != nil {
 		return err
@@ -39,8 +42,11 @@ func (s *store) Listen(ctx context.Context, ready func()) error {
 	return err
 }
 
+// subscribe also marks the session, as a look does. This one uses no table, so it is still
+// there when a DROP SCHEMA has made the others time out.
 func (s *store) subscribe(ctx context.Context, c *conn) error {
-	return s.execOnListener(ctx, c, fmt.Sprint("listen distlock_", s.owner), nil)
+	const sql = "listen distlock_%d; select pg_try_advisory_lock_shared(hashtext('distlock'), hashtext('%s'))"
+	return s.execOnListener(ctx, c, fmt.Sprintf(sql, s.owner, s.namespace), nil)
 }
 
 func (s *store) awaitNotification(ctx context.Context, c *conn) error {

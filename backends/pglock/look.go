@@ -61,7 +61,7 @@ func (s *store) lookOn(ctx context.Context, c *conn) error {
 	defer cancel()
 	next := &sighting{view: engine.View{Until: time.Now().Add(s.promise())}}
 	owed := max(time.Until(last.view.Until), 0)
-	err := c.exec(ctx, durably+s.statement("look", schemaVersion, s.owner, s.promise(), settleTime, last.Epoch, last.At, owed), next)
+	err := c.exec(ctx, durably+s.statement("look", schemaVersion, s.owner, s.promise(), settleTime, last.Epoch, last.At, owed, c.pooled), next)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the server did not commit a write in time, as when its synchronous standby is gone: %w", err)
 	}

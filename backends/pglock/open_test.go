@@ -298,7 +298,7 @@ func waiterIsNotified(t *testing.T, server *testserver.Postgres) {
 		return owner != ""
 	})
 	eventually.True(t, "its Backend listens", func() bool {
-		return run(t, server, "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'waiter' AND query = 'listen distlock_"+owner+"'") == "1"
+		return run(t, server, "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'waiter' AND query LIKE 'listen distlock_"+owner+";%'") == "1"
 	})
 	spy, err := pgx.Connect(t.Context(), server.URL())
 	must(t, err)

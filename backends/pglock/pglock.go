@@ -43,8 +43,8 @@ type describedBackend interface {
 }
 
 // Open connects to the database that a URL names, makes the schema if it is missing,
-// and checks that it can hold locks. If the server has only just started, Open waits
-// up to 3 s, until it grants. opts apply before the URL's parameters.
+// and checks that it can hold locks. If the server has only just started, or the schema is
+// new and behind a pooler, Open waits up to 3 s, until it grants. opts apply before the URL's parameters.
 func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 	server, c, err := parseURL(url, opts)
 	if err != nil {

@@ -14,27 +14,28 @@ create or replace function distlock_intact_witness() returns setof distlock_witn
 $$;
 
 -- When the last lease that the server knows of ends, once it has lost the tickets.
-create or replace function distlock_leases_end(at bigint, settle bigint) returns bigint language sql as $$
-  select coalesce(
+create or replace function distlock_leases_end(at bigint, my_lease bigint, settle bigint, pooled boolean) returns bigint language sql as $$
+  select greatest(
     -- A row from another server, written while this one ran, shows a promoted standby,
     -- which may lack the latest looks.
     (select greatest(at + settle, max(o.lease + case
        when o.server_started <> pg_postmaster_start_time() and to_timestamp(o.looked / 1e6) > pg_postmaster_start_time()
        then at else o.looked end))
      from distlock_owners o having count(*) > 0),
-    -- The owners were lost too, but their sessions show that somebody is there.
-    (select at + settle from pg_locks l join pg_database d on d.oid = l.database
+    -- The owners may have been dropped or put back too, but their sessions are marked.
+    (select at + my_lease from pg_locks l join pg_database d on d.oid = l.database
      where l.locktype = 'advisory' and d.datname = current_database()
        and l.classid = hashtext('distlock')::oid and l.objid = hashtext(current_schema)::oid limit 1),
-    -- This is a first use, unless the server is so new that nobody has found it yet.
-    (date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint + settle)
+    -- Otherwise this is a first use, unless the server is so new that nobody has found it
+    -- yet, or a pooler has closed the marked sessions.
+    case when pooled then at else (date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint end + settle)
 $$;
 
 -- Each Backend looks about once a second. It says what it saw last, and for how much
 -- longer it may count on locks from then. Whoever finds the witness in doubt puts
 -- grants off by settle at least, so that the others can look and put them off further.
 create or replace function distlock_look(
-  version int, me bigint, my_lease bigint, settle bigint, last_epoch bigint, last_look bigint, owed bigint,
+  version int, me bigint, my_lease bigint, settle bigint, last_epoch bigint, last_look bigint, owed bigint, pooled boolean,
   out at bigint, out epoch bigint, out grants_from bigint
 ) language plpgsql as $$
 declare
@@ -51,7 +52,7 @@ begin
   if w.epoch is null then
     with former as (delete from distlock_witness returning *)
     insert into distlock_witness
-    select at, pg_postmaster_start_time(), greatest(max(former.grants_from), distlock_leases_end(at, settle)) from former
+    select at, pg_postmaster_start_time(), greatest(max(former.grants_from), distlock_leases_end(at, my_lease, settle, pooled)) from former
     returning * into w;
     delete from distlock_tickets where id = 0;
     insert into distlock_tickets (key, place, id, owner, state)
@@ -69,7 +70,7 @@ begin
   -- This write is logged, so a primary that has lost a synchronous standby extends no lease.
   insert into distlock_owners values (me, at, my_lease, pg_postmaster_start_time())
   on conflict (owner) do update set looked = excluded.looked, server_started = excluded.server_started;
-  perform pg_try_advisory_lock_shared(hashtext('distlock'), hashtext(current_schema));
+  perform pg_try_advisory_lock_shared(hashtext('distlock'), hashtext(current_schema)); -- marks the session
   epoch := w.epoch;
   grants_from := w.grants_from;
 end $$;
