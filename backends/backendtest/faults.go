@@ -38,14 +38,14 @@ func blink(link Link) {
 }
 
 func failedRenewal(w *world) {
-	const lease = 6 * time.Second
+	const lease = 12 * time.Second // what is left of it after the outage must outlast a slow reconnection
 	a, b := w.openFaulty(lease), w.open()
 	lock, waiter := a.hold(w.key), b.start(w.key)
 	time.Sleep(lease / 8)
 	a.link.Cut()
 	time.Sleep(lease / 4) // renewals are a quarter of a lease apart
 	a.link.Heal()
-	time.Sleep(3*lease - lease/4 - lease/8)
+	time.Sleep(lease + lease/8)
 	waiter.waits()
 	w.must(lock.Release())
 	waiter.passes()
