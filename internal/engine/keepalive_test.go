@@ -213,9 +213,12 @@ func TestQuietLocksArePolledWhileNoWakeUpCanArrive(t *testing.T) {
 		c.with(func() { c.deaf = true })
 		c.heartbeatsIn(5)
 		c.with(func() { c.longestGap = 0 })
-		if c.heartbeatsIn(10); c.longestGap != 50*time.Millisecond {
-			t.Errorf("locks were asked about up to %v apart", c.longestGap)
-		}
+		c.heartbeatsIn(10)
+		c.with(func() { // a poll is due at this very moment
+			if c.longestGap != 50*time.Millisecond {
+				t.Errorf("locks were asked about up to %v apart", c.longestGap)
+			}
+		})
 	})
 }
 
